@@ -1,0 +1,160 @@
+package model
+
+import "time"
+
+// JobState is where a job stands.
+type JobState string
+
+// The job states.
+const (
+	Queued    JobState = "queued"
+	Starting  JobState = "starting"
+	Running   JobState = "running"
+	Stopping  JobState = "stopping"
+	Succeeded JobState = "succeeded"
+	Failed    JobState = "failed"
+	Cancelled JobState = "cancelled"
+)
+
+// Finished reports whether the state is final.
+func (s JobState) Finished() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// Outcome is how an attempt ended, or OutcomeRunning while it has not.
+type Outcome string
+
+// The outcomes of an attempt.
+const (
+	OutcomeRunning   Outcome = "running"
+	OutcomeSucceeded Outcome = "succeeded"
+	OutcomeFailed    Outcome = "failed"
+	OutcomePreempted Outcome = "preempted"
+	OutcomeLost      Outcome = "lost"
+	OutcomeTimedOut  Outcome = "timed_out"
+	OutcomeCancelled Outcome = "cancelled"
+)
+
+// ReasonCode is a stable name for why a job waits or did not succeed.
+type ReasonCode string
+
+// Why a job waits.
+const (
+	// ReasonCapacity: too little is free.
+	ReasonCapacity ReasonCode = "Capacity"
+	// ReasonFragmented: enough is free in total, but not on the same nodes or in one zone.
+	ReasonFragmented ReasonCode = "Fragmented"
+	// ReasonRank: the room goes to, or stays with, work that ranks better.
+	ReasonRank ReasonCode = "Rank"
+	// ReasonBudget: the job's budget is at its hard cap.
+	ReasonBudget ReasonCode = "Budget"
+	// ReasonPreempting: devices are claimed for the job, and their holders are stopping.
+	ReasonPreempting ReasonCode = "Preempting"
+	// ReasonNeverFits: no present node could run the job, even if idle.
+	ReasonNeverFits ReasonCode = "NeverFits"
+	// ReasonScheduling: the job fits, and the matcher has yet to place it.
+	ReasonScheduling ReasonCode = "Scheduling"
+)
+
+// Why an attempt or a job did not succeed.
+const (
+	ReasonMaxPendingExceeded ReasonCode = "MaxPendingExceeded"
+	ReasonExitCode           ReasonCode = "ExitCode"
+	ReasonStartFailed        ReasonCode = "StartFailed"
+	ReasonTimeout            ReasonCode = "Timeout"
+	ReasonCancelled          ReasonCode = "Cancelled"
+	ReasonPreempted          ReasonCode = "Preempted"
+	ReasonDrained            ReasonCode = "Drained"
+	ReasonNodeLost           ReasonCode = "NodeLost"
+)
+
+// Reason says why a job waits or did not succeed.
+type Reason struct {
+	Code    ReasonCode `json:"code"`
+	Message string     `json:"message"`
+}
+
+// Job is a submitted job and what has become of it.
+type Job struct {
+	ID    string   `json:"id"`
+	Name  string   `json:"name"`
+	User  string   `json:"user"`
+	Queue string   `json:"queue"`
+	State JobState `json:"state"`
+	// Reason is set whenever the job waits or did not succeed.
+	Reason *Reason `json:"reason"`
+	// Selection is that of the latest attempt.
+	Selection *Selection `json:"selection"`
+	Attempts  []Attempt  `json:"attempts"`
+	// ExitCode is that of the task that decided the last attempt, once the job has finished.
+	ExitCode    *int       `json:"exit_code"`
+	SubmittedAt time.Time  `json:"submitted_at"`
+	FinishedAt  *time.Time `json:"finished_at"`
+	// Spec is the job as accepted, with its queue, budget and contract filled in.
+	Spec JobSpec `json:"spec"`
+}
+
+// Selection tells which preference an attempt runs on.
+type Selection struct {
+	// Preference counts from 1. A job without a list has the one preference of any node.
+	Preference   int    `json:"preference"`
+	InstanceType string `json:"instance_type"`
+	Count        int    `json:"count"`
+	// WaitedSeconds runs from submission, or from the end of the attempt before.
+	WaitedSeconds float64 `json:"waited_s"`
+	// Skipped has an entry for each earlier preference.
+	Skipped []Skipped `json:"skipped"`
+}
+
+// Skipped says why a preference was passed over.
+type Skipped struct {
+	Preference   int    `json:"preference"`
+	InstanceType string `json:"instance_type"`
+	Count        int    `json:"count"`
+	Reason       Reason `json:"reason"`
+}
+
+// Attempt is one try of a job.
+type Attempt struct {
+	// Number counts from 1.
+	Number    int       `json:"number"`
+	Outcome   Outcome   `json:"outcome"`
+	Reason    *Reason   `json:"reason"`
+	Selection Selection `json:"selection"`
+	// PlacedAt is when devices were assigned, and charging began.
+	PlacedAt time.Time `json:"placed_at"`
+	// StartedAt is when the last task started, and the contract began.
+	StartedAt      *time.Time `json:"started_at"`
+	EndedAt        *time.Time `json:"ended_at"`
+	ContractEndsAt *time.Time `json:"contract_ends_at,omitempty"`
+	// PreemptedBy is set from the moment the attempt is told to make room.
+	PreemptedBy *Displacement `json:"preempted_by,omitempty"`
+	// Tasks are in rank order.
+	Tasks []Task `json:"tasks"`
+}
+
+// Displacement tells a victim who took its place.
+type Displacement struct {
+	Job    string `json:"job"`
+	User   string `json:"user"`
+	Budget string `json:"budget,omitempty"`
+	// Ratio is the newcomer's, with its contract counted, and VictimRatio the victim's.
+	// Each is left out for a job that has no budget.
+	Ratio       *float64 `json:"ratio,omitempty"`
+	VictimRatio *float64 `json:"victim_ratio,omitempty"`
+	// Rule names the rule that allowed it.
+	Rule string `json:"rule"`
+}
+
+// Task is an attempt's process on one node.
+type Task struct {
+	Node string `json:"node"`
+	Zone string `json:"zone"`
+	// GPUs are device indices on the node.
+	GPUs []int `json:"gpus"`
+	// GPUFraction and GPUMemory are set for a share of one card.
+	GPUFraction Milli `json:"gpu_fraction,omitempty"`
+	GPUMemory   Size  `json:"gpu_memory,omitempty"`
+	CPUs        Milli `json:"cpus"`
+	Memory      Size  `json:"memory"`
+	// ExitCode is 128 plus the signal's number for a process that a signal ended.
+	ExitCode *int `json:"exit_code"`
+}

@@ -1,0 +1,164 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	maxNameLength  = 256
+	maxCount       = 10_000
+	maxPriority    = 1_000_000
+	maxGPUsPerNode = 64
+	// maxTaskBytes bounds the command and environment, which travel to every node of the job.
+	maxTaskBytes = 128 << 10
+)
+
+// Validate returns every mistake that can be found without knowing the cluster.
+func (j *JobSpec) Validate() Problems {
+	var ps Problems
+	if j.Kind != "" && j.Kind != KindJob {
+		ps.Add("kind", `write "kind: Job", or leave it out`, "%q is not a job", j.Kind)
+	}
+	if length := utf8.RuneCountInString(j.Name); length > maxNameLength {
+		ps.Add("name", "shorten it", "it has %d characters, and the limit is %d", length, maxNameLength)
+	}
+	if j.Type != "" && j.Type != Training && j.Type != Processing {
+		ps.Add("type", "use training or processing", "%q is not a job type", j.Type)
+	}
+	j.checkTask(&ps)
+	j.Resources.check(&ps, "resources")
+	j.checkCounts(&ps)
+	j.checkPreferences(&ps)
+	if j.Queue != "" {
+		ps.checkName("queue", j.Queue)
+	}
+	if j.Priority < -maxPriority || j.Priority > maxPriority {
+		ps.Add("priority", fmt.Sprintf("use a number from -%d to %[1]d", maxPriority), "%d is out of range", j.Priority)
+	}
+	if j.Unbudgeted && j.Budget != "" {
+		ps.Add("unbudgeted", "remove one of the two", "the job also names the budget %q", j.Budget)
+	}
+	if j.Unbudgeted && j.MinRuntime != nil && *j.MinRuntime > 0 {
+		ps.Add("min_runtime", "name a budget, or remove min_runtime", "an unbudgeted job has no contract")
+	}
+	ps.checkDuration("max_pending", j.MaxPending)
+	ps.checkDuration("min_runtime", j.MinRuntime)
+	ps.checkDuration("grace", j.Grace)
+	ps.checkPositiveDuration("timeout", j.Timeout)
+	return ps
+}
+
+func (j *JobSpec) checkTask(ps *Problems) {
+	if len(j.Command) == 0 || j.Command[0] == "" {
+		ps.Add("command", "give a program and its arguments, as in [python, train.py]", "a command is required")
+	}
+	size := len(j.Workdir)
+	for i, argument := range j.Command {
+		size += len(argument) + 1
+		ps.checkText(fmt.Sprintf("command[%d]", i), argument)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
+		size += len(name) + len(j.Env[name]) + 2
+		ps.checkText("env."+name, j.Env[name])
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			ps.Add("env."+name, "a name is not empty and has no = in it", "%q cannot name a variable", name)
+		} else if setByBerth(name) {
+			ps.Add("env."+name, "remove it; ask for GPUs under resources", "Berth sets %s for each task", name)
+		}
+	}
+	if size > maxTaskBytes {
+		ps.Add("command", "put long input in a file", "the command and environment take %d bytes, and the limit is %d", size, maxTaskBytes)
+	}
+	ps.checkText("workdir", j.Workdir)
+	if j.Workdir != "" && !path.IsAbs(j.Workdir) {
+		ps.Add("workdir", "give the full path on the node", "%q is not an absolute path", j.Workdir)
+	}
+}
+
+func (ps *Problems) checkText(path, text string) {
+	if strings.ContainsRune(text, 0) || !utf8.ValidString(text) {
+		ps.Add(path, "pass binary data in a file", "it holds a NUL byte or is not UTF-8")
+	}
+}
+
+func setByBerth(variable string) bool {
+	switch variable {
+	case "BERTH_JOB_ID", "BERTH_ATTEMPT", "BERTH_ARRAY_INDEX", "BERTH_NODE", "BERTH_INSTANCE_TYPE",
+		"BERTH_NODE_RANK", "BERTH_NODE_COUNT", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES":
+		return true
+	}
+	return strings.HasPrefix(variable, "CUDA_MPS_")
+}
+
+func (j *JobSpec) checkCounts(ps *Problems) {
+	ps.checkCount("count", j.Count)
+	anyCounted := slices.ContainsFunc(j.Preferences, func(p Preference) bool { return p.Count != nil })
+	for i, p := range j.Preferences {
+		field := fmt.Sprintf("preferences[%d].count", i)
+		ps.checkCount(field, p.Count)
+		switch {
+		case j.Count != nil && p.Count != nil:
+			ps.Add(field, "set count on the job or on every preference, not both", "the job has a count too")
+		case j.Count == nil && p.Count == nil && anyCounted:
+			ps.Add(field, "set count on every preference, or once on the job", "another preference has a count, and this one has none")
+		}
+	}
+}
+
+func (ps *Problems) checkCount(path string, count *int) {
+	if count != nil && (*count < 1 || *count > maxCount) {
+		ps.Add(path, fmt.Sprintf("give a number of nodes from 1 to %d", maxCount), "%d is out of range", *count)
+	}
+}
+
+func (j *JobSpec) checkPreferences(ps *Problems) {
+	if j.Preferences != nil && len(j.Preferences) == 0 {
+		ps.Add("preferences", "list at least one, or leave the field out to accept any node", "the list is empty")
+	}
+	if len(j.Preferences) > preferenceCeiling {
+		ps.Add("preferences", "list fewer", "there are %d, and no cluster allows more than %d", len(j.Preferences), preferenceCeiling)
+		return
+	}
+	for i, p := range j.Preferences {
+		field := fmt.Sprintf("preferences[%d]", i)
+		ps.checkDottedName(field+".instance_type", p.InstanceType)
+		p.Resources.check(ps, field+".resources")
+		if twin := slices.IndexFunc(j.Preferences[:i], func(q Preference) bool { return reflect.DeepEqual(p, q) }); twin >= 0 {
+			ps.Add(field, "remove it, or change its type or count", "it repeats preference %d, so it could never be chosen", twin+1)
+		}
+	}
+}
+
+func (r *Resources) check(ps *Problems, field string) {
+	if r == nil {
+		return
+	}
+	switch {
+	case r.GPUs < 0 || r.GPUs > maxMilli:
+		ps.Add(field+".gpus", "give a whole number, or a fraction below 1", "%s is out of range", r.GPUs)
+	case r.GPUs > One && r.GPUs%One != 0:
+		ps.Add(field+".gpus", "give a whole number, or a fraction below 1", "%s mixes whole cards with a share of one", r.GPUs)
+	}
+	if r.CPUs != nil && (*r.CPUs < 0 || *r.CPUs > maxMilli) {
+		ps.Add(field+".cpus", "give a number such as 4 or 0.5", "%s is out of range", r.CPUs)
+	}
+	ps.checkSize(field+".memory", r.Memory)
+	ps.checkSize(field+".gpu_memory", r.GPUMemory)
+	for i, model := range r.GPUModels {
+		if strings.TrimSpace(model) == "" {
+			ps.Add(fmt.Sprintf("%s.gpu_models[%d]", field, i), "name a model, as in H100", "it is empty")
+		}
+	}
+}
+
+func (ps *Problems) checkSize(path string, size Size) {
+	if size < 0 || size > maxSize {
+		ps.Add(path, "give a size such as 512MiB or 80GiB", "%s is out of range", size)
+	}
+}

@@ -1,0 +1,84 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// The kinds of document.
+const (
+	KindJob          = "Job"
+	KindFleet        = "Fleet"
+	KindQueue        = "Queue"
+	KindPolicy       = "Policy"
+	KindInstanceType = "InstanceType"
+	KindSettings     = "Settings"
+)
+
+// Resource is a named piece of configuration: a *Queue, *Policy, *InstanceType, *Settings or *Fleet.
+type Resource interface {
+	// Identity returns the kind and the name, which together are unique in a cluster.
+	Identity() (kind, name string)
+	// Validate returns every mistake that can be found without knowing the cluster.
+	Validate() Problems
+}
+
+// StoredKinds lists the kinds of resource that a cluster stores, each before those that may name it.
+func StoredKinds() []string {
+	return []string{KindSettings, KindInstanceType, KindPolicy, KindQueue}
+}
+
+// NewResource returns an empty resource of the kind, in any letter case, or nil if there is no such kind.
+func NewResource(kind string) Resource {
+	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Fleet{}} {
+		if known, _ := empty.Identity(); strings.EqualFold(known, kind) {
+			return empty
+		}
+	}
+	return nil
+}
+
+// Object is a resource of any kind. In JSON it has the resource's fields and "kind".
+type Object struct {
+	Resource
+}
+
+// MarshalJSON implements json.Marshaler.
+func (o Object) MarshalJSON() ([]byte, error) {
+	if o.Resource == nil {
+		return []byte("null"), nil
+	}
+	fields, err := json.Marshal(o.Resource)
+	if err != nil {
+		return nil, err
+	}
+	kind, _ := o.Identity()
+	separator := ","
+	if string(fields) == "{}" {
+		separator = ""
+	}
+	return fmt.Appendf(nil, `{"kind":%q%s%s`, kind, separator, fields[1:]), nil
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	var head struct {
+		Kind string `json:"kind"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	if o.Resource = NewResource(head.Kind); o.Resource == nil {
+		return fmt.Errorf("%q is not a kind of resource", head.Kind)
+	}
+	return json.Unmarshal(data, o.Resource)
+}
+
+// Change says what applying did to one resource.
+type Change struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Result is "created", "updated" or "unchanged".
+	Result string `json:"result"`
+}

@@ -1,0 +1,243 @@
+package manifest
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	// maxYAMLBytes and maxKeys are low because the parser's time grows faster than its input.
+	maxYAMLBytes = 2 << 20
+	maxKeys      = 10_000
+	// maxAliasBytes bounds what the aliases of a file stand for, at nodeBytes a value plus its text.
+	maxAliasBytes = 16 << 20
+	nodeBytes     = 16
+
+	syntaxHint = `check the indentation, brackets and quotes; text that holds ": " or " #", or starts with a symbol, needs quotes`
+)
+
+type yamlParser struct {
+	report     *report
+	firstLine  int
+	anchors    map[string]*node
+	aliasBytes *int
+	failed     bool
+}
+
+func parseYAML(r *report, part section, aliasBytes *int) []*node {
+	if len(part.text) > maxYAMLBytes {
+		r.add(position{part.firstLine, 1}, "", "split it with ---, or write it as JSON", "the document is larger than %d MiB and is not valid JSON", maxYAMLBytes>>20)
+		return nil
+	}
+	p := yamlParser{report: r, firstLine: part.firstLine, anchors: map[string]*node{}, aliasBytes: aliasBytes}
+	tokens := lexer.Tokenize(part.text)
+	if !p.checkLimits(tokens) {
+		return nil
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		p.syntaxError(part, err)
+		return nil
+	}
+	var roots []*node
+	for _, document := range file.Docs {
+		if document.Body != nil {
+			roots = append(roots, p.convert(document.Body))
+		}
+	}
+	if p.failed {
+		return nil
+	}
+	return roots
+}
+
+func (p *yamlParser) position(t *token.Token) position {
+	if t == nil || t.Position == nil {
+		return position{p.firstLine, 1}
+	}
+	return position{p.firstLine + max(t.Position.Line, 1) - 1, max(t.Position.Column, 1)}
+}
+
+func (p *yamlParser) syntaxError(part section, err error) {
+	at, message, hint := p.position(nil), err.Error(), syntaxHint
+	if located, ok := errors.AsType[yaml.Error](err); ok {
+		at, message = p.position(located.GetToken()), located.GetMessage()
+	}
+	if lines, index := strings.Split(part.text, "\n"), at.line-p.firstLine; index < len(lines) && strings.HasPrefix(strings.TrimLeft(lines[index], " "), "\t") {
+		hint = "indent YAML with spaces, not tabs"
+	}
+	p.report.add(at, "", hint, "this is not valid YAML or JSON: %s", strings.ReplaceAll(message, "\t", "tab"))
+}
+
+// checkLimits bounds nesting and keys before the recursive parser meets them.
+func (p *yamlParser) checkLimits(tokens token.Tokens) bool {
+	type block struct{ column, keys int }
+	var open []block
+	brackets := 0
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.SequenceStartType || t.Type == token.MappingStartType:
+			brackets++
+		case t.Type == token.SequenceEndType || t.Type == token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case brackets == 0 && (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType || t.NextType() == token.MappingValueType):
+			for len(open) > 0 && open[len(open)-1].column > t.Position.Column {
+				open = open[:len(open)-1]
+			}
+			if len(open) == 0 || open[len(open)-1].column < t.Position.Column {
+				open = append(open, block{column: t.Position.Column})
+			}
+			if t.Type != token.SequenceEntryType {
+				open[len(open)-1].keys++
+			}
+			if open[len(open)-1].keys > maxKeys {
+				p.report.add(p.position(t), "", "put long input in a file of its own", "a mapping has more than %d keys", maxKeys)
+				return false
+			}
+		}
+		if brackets+len(open) > maxDepth {
+			p.report.tooDeep(p.position(t))
+			return false
+		}
+	}
+	return true
+}
+
+func (p *yamlParser) refuse(at position, hint, format string, args ...any) *node {
+	p.failed = true
+	p.report.add(at, "", hint, format, args...)
+	return &node{shape: null, at: at}
+}
+
+func (p *yamlParser) convert(source ast.Node) *node {
+	if source == nil {
+		return &node{shape: null, at: p.position(nil)}
+	}
+	n := &node{at: p.position(source.GetToken())}
+	switch source := source.(type) {
+	case *ast.AnchorNode:
+		n = p.convert(source.Value)
+		p.anchors[source.Name.GetToken().Value] = n
+		return n
+	case *ast.AliasNode:
+		return p.alias(n.at, source.Value.GetToken().Value)
+	case *ast.TagNode:
+		return p.tagged(n.at, source)
+	case *ast.MappingKeyNode:
+		return p.convert(source.Value)
+	case *ast.MappingNode:
+		p.fillMapping(n, source.Values)
+		if !source.IsFlowStyle && len(source.Values) > 0 {
+			n.at = p.position(source.Values[0].Key.GetToken())
+		}
+	case *ast.MappingValueNode:
+		p.fillMapping(n, []*ast.MappingValueNode{source})
+	case *ast.SequenceNode:
+		n.shape = list
+		for _, value := range source.Values {
+			n.items = append(n.items, n.adopt(p.convert(value)))
+		}
+	case *ast.NullNode:
+		n.shape = null
+		if source.Token.Type != token.ImplicitNullType {
+			n.text = source.Token.Value
+		}
+	case *ast.LiteralNode:
+		n.text = source.Value.Value
+	case ast.ScalarNode:
+		n.text = scalarText(source.GetToken())
+	default:
+		return p.refuse(n.at, syntaxHint, "a YAML %s is not supported", strings.ToLower(source.Type().String()))
+	}
+	n.bytes += nodeBytes + len(n.text)
+	if n.height >= maxDepth && !p.failed {
+		p.failed = true
+		p.report.tooDeep(n.at)
+	}
+	return n
+}
+
+// scalarText restores the tabs that the library drops from the middle of unquoted text.
+func scalarText(t *token.Token) string {
+	typed := strings.Trim(t.Origin, " \t\n")
+	if t.Type != token.SingleQuoteType && t.Type != token.DoubleQuoteType && strings.ReplaceAll(typed, "\t", "") == t.Value {
+		return typed
+	}
+	return t.Value
+}
+
+// adopt counts child in the measures of n.
+func (n *node) adopt(child *node) *node {
+	n.bytes += child.bytes
+	n.height = max(n.height, child.height+1)
+	return child
+}
+
+func (p *yamlParser) alias(at position, name string) *node {
+	target := p.anchors[name]
+	if target == nil {
+		return p.refuse(at, "put quotes round text that starts with *", "no anchor &%s comes before this alias in its document", excerpt(name))
+	}
+	if p.failed {
+		return &node{shape: null, at: at}
+	}
+	if *p.aliasBytes += target.bytes; *p.aliasBytes > maxAliasBytes {
+		return p.refuse(at, "use fewer aliases inside anchors", "the file's aliases expand to more than %d MiB", maxAliasBytes>>20)
+	}
+	return target
+}
+
+func (p *yamlParser) tagged(at position, source *ast.TagNode) *node {
+	switch source.Start.Value {
+	case "!!str", "!!int", "!!float", "!!bool", "!!timestamp", "!!map", "!!seq", "!!null", "!!merge":
+		return p.convert(source.Value)
+	}
+	return p.refuse(at, "put quotes round text that starts with !", "the YAML tag %s is not supported", excerpt(source.Start.Value))
+}
+
+// fillMapping resolves merge keys: a mapping's own keys win, then those of the earlier merge.
+func (p *yamlParser) fillMapping(n *node, pairs []*ast.MappingValueNode) {
+	n.shape = mapping
+	var merged []*node
+	for _, pair := range pairs {
+		key, value := p.convert(pair.Key), n.adopt(p.convert(pair.Value))
+		switch {
+		case pair.Key.IsMergeKey() && value.shape == list:
+			merged = append(merged, value.items...)
+		case pair.Key.IsMergeKey():
+			merged = append(merged, value)
+		case key.shape == list || key.shape == mapping:
+			p.refuse(key.at, syntaxHint, "a key cannot be %s", key.describe())
+		default:
+			n.bytes += key.bytes
+			n.entries = append(n.entries, entry{key.text, key.at, value})
+		}
+	}
+	if len(merged) == 0 || p.failed {
+		return
+	}
+	taken := map[string]bool{}
+	for _, e := range n.entries {
+		taken[e.key] = true
+	}
+	for _, source := range merged {
+		if source.shape != mapping {
+			p.refuse(source.at, "merge a mapping, as in <<: *defaults", "%s cannot be merged", source.describe())
+		}
+		for _, e := range source.entries {
+			if !taken[e.key] {
+				n.entries = append(n.entries, e)
+			}
+		}
+		// Marking them only now keeps a duplicate inside one source, for the decoder to report.
+		for _, e := range source.entries {
+			taken[e.key] = true
+		}
+	}
+}

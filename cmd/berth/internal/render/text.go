@@ -1,0 +1,84 @@
+// Package render turns the model into text for a terminal, and into JSON and YAML for programs.
+package render
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Escape makes text safe to print on one line: what would move the cursor, change colours or
+// reorder the line is written as in a Go string.
+func Escape(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isUnsafe) {
+		return text
+	}
+	var safe strings.Builder
+	for _, char := range text {
+		if isUnsafe(char) {
+			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(char), "'"))
+		} else {
+			safe.WriteRune(char)
+		}
+	}
+	return safe.String()
+}
+
+// EscapeLines is Escape for a message of several lines.
+func EscapeLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Escape(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func isUnsafe(char rune) bool {
+	return unicode.IsControl(char) || char > unicode.MaxLatin1 && unicode.In(char, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Span writes a duration in its two largest units, as in 3h12m.
+func Span(d time.Duration) string {
+	precision := time.Millisecond
+	switch {
+	case d >= 24*time.Hour:
+		precision = time.Hour
+	case d >= time.Hour:
+		precision = time.Minute
+	case d >= time.Second:
+		precision = time.Second
+	}
+	return model.Duration(max(d, 0).Truncate(precision)).String()
+}
+
+func seconds(count float64) string {
+	return Span(time.Duration(count * float64(time.Second)).Round(time.Microsecond))
+}
+
+// Clock writes a time in the zone of now, with the date unless that is today's.
+func Clock(t, now time.Time) string {
+	if t = t.In(now.Location()); t.Format(time.DateOnly) == now.Format(time.DateOnly) {
+		return t.Format(time.TimeOnly)
+	}
+	return t.Format(time.DateTime)
+}
+
+// Count writes a number with its noun, as in "1 node" or "2 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// page builds a report line by line, and escapes each.
+type page struct{ strings.Builder }
+
+func (p *page) linef(format string, args ...any) {
+	p.WriteString(Escape(fmt.Sprintf(format, args...)) + "\n")
+}

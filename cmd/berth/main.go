@@ -1,0 +1,46 @@
+// Berth schedules jobs on a GPU cluster. This one binary is its command line and every service.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks a command to finish; a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	os.Exit(execute(ctx, newRootCommand()))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "berth",
+		Short: "Schedule jobs on a GPU cluster",
+		Long: `Berth runs jobs on a GPU cluster, by ordered preference and by budgets of GPU time.
+
+Commands reach the cluster in the context file that BERTH_CONTEXT names, or else
+the "berth dev" that runs with the default data directory.`,
+		Example: `  berth dev &
+  berth run -- echo hello
+  berth submit --gpus 8 -- python train.py`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	addGroup(root, "Jobs")
+	addGroup(root, "Cluster")
+	addGroup(root, "Run Berth")
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}

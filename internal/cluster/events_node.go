@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"fmt"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// NodeJoined adds a node, or brings a lost one back, possibly with other hardware.
+type NodeJoined struct {
+	Spec  model.NodeSpec `json:"spec"`
+	Agent string         `json:"agent"`
+}
+
+func (e *NodeJoined) apply(s *State, _ string) error {
+	if problems := e.Spec.Validate(); len(problems) > 0 {
+		return problems
+	}
+	old := s.Nodes[e.Spec.Name]
+	switch {
+	case old == nil:
+		s.addNode(e.Spec, e.Agent)
+	case old.Hardware == e.Spec.Hardware:
+		old.Agent, old.Lost = e.Agent, false
+		old.refresh()
+	default:
+		if err := s.checkUnwanted(old); err != nil {
+			return err
+		}
+		s.removeNode(old)
+		if n := s.addNode(e.Spec, e.Agent); old.Draining {
+			s.setDraining(n, true, old.DrainDeadline)
+		}
+	}
+	s.meterCapacity()
+	return nil
+}
+
+// NodeLost closes a node whose agent has been silent for the whole lease.
+type NodeLost struct {
+	Node string `json:"node"`
+}
+
+func (e *NodeLost) apply(s *State, _ string) error {
+	return s.changeNode(e.Node, func(n *Node) error {
+		n.Lost, n.LostRound = true, s.Round
+		return nil
+	})
+}
+
+// NodeDrained closes a node to new work.
+type NodeDrained struct {
+	Node string `json:"node"`
+	// Deadline is Never when there is none.
+	Deadline Time `json:"deadline"`
+}
+
+func (e *NodeDrained) apply(s *State, _ string) error {
+	return s.changeNode(e.Node, func(n *Node) error {
+		s.setDraining(n, true, e.Deadline)
+		return nil
+	})
+}
+
+// NodeResumed ends a drain.
+type NodeResumed struct {
+	Node string `json:"node"`
+}
+
+func (e *NodeResumed) apply(s *State, _ string) error {
+	return s.changeNode(e.Node, func(n *Node) error {
+		s.setDraining(n, false, Never)
+		return nil
+	})
+}
+
+// NodeRemoved forgets a node.
+type NodeRemoved struct {
+	Node string `json:"node"`
+}
+
+func (e *NodeRemoved) apply(s *State, _ string) error {
+	return s.changeNode(e.Node, func(n *Node) error {
+		if err := s.checkUnwanted(n); err != nil {
+			return err
+		}
+		s.removeNode(n)
+		return nil
+	})
+}
+
+func (s *State) changeNode(name string, change func(*Node) error) error {
+	n := s.Nodes[name]
+	if n == nil {
+		return fmt.Errorf("there is no node %q", name)
+	}
+	if err := change(n); err != nil {
+		return err
+	}
+	n.refresh()
+	s.meterCapacity()
+	return nil
+}
+
+func (s *State) setDraining(n *Node, draining bool, deadline Time) {
+	n.Draining, n.DrainDeadline = draining, deadline
+	if s.Draining = without(s.Draining, n); draining {
+		s.Draining = append(s.Draining, n)
+	}
+	n.refresh()
+}
+
+// checkUnwanted refuses to replace a node that a hold or a claim names.
+func (s *State) checkUnwanted(n *Node) error {
+	if n.HeldFor != nil || len(s.ClaimantsOn(n)) > 0 {
+		return fmt.Errorf("node %s is held or claimed", n.Name)
+	}
+	return nil
+}

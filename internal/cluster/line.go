@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/tidwall/btree"
+)
+
+// Line is the waiting jobs of one queue that one account pays for, or that none does.
+// A job that has a claim is in no line.
+type Line struct {
+	LineKey
+	// Cohorts are ordered by their first jobs.
+	Cohorts []*Cohort
+	Waiting int
+
+	byTerms map[Terms]*Cohort
+}
+
+// LineKey tells lines apart.
+type LineKey struct {
+	Queue      string
+	Account    *Account
+	Unbudgeted bool
+}
+
+// Cohort is the jobs of one line that wait on the same terms, in order of id.
+// A round tries only the first, so its work follows the number of cohorts and not of jobs.
+type Cohort struct {
+	First *Job
+	jobs  btree.Map[JobID, *Job]
+}
+
+// LineKey names the line in which the job waits.
+func (j *Job) LineKey() LineKey {
+	return LineKey{Queue: j.Spec.Queue, Account: j.Account, Unbudgeted: j.Unbudgeted()}
+}
+
+// Line returns the line with this key, or nil if nobody waits in it.
+func (s *State) Line(key LineKey) *Line { return s.lineByKey[key] }
+
+// Ahead counts the jobs of the line that go before j.
+func (l *Line) Ahead(j *Job) int {
+	ahead := 0
+	for _, c := range l.Cohorts {
+		if CompareInLine(c.First, j) >= 0 {
+			break
+		}
+		ahead += sort.Search(c.jobs.Len(), func(i int) bool {
+			_, other, _ := c.jobs.GetAt(i)
+			return CompareInLine(other, j) >= 0
+		})
+	}
+	return ahead
+}
+
+func (s *State) enqueue(j *Job) {
+	key := j.LineKey()
+	line := s.lineByKey[key]
+	if line == nil {
+		line = &Line{LineKey: key, byTerms: map[Terms]*Cohort{}}
+		s.lineByKey[key] = line
+		at, _ := slices.BinarySearchFunc(s.Lines, line, compareLines)
+		s.Lines = slices.Insert(s.Lines, at, line)
+	}
+	cohort := line.byTerms[j.Terms]
+	if cohort == nil {
+		cohort = &Cohort{}
+		line.byTerms[j.Terms] = cohort
+	}
+	cohort.jobs.Set(j.ID, j)
+	line.Waiting++
+	line.reorder(cohort)
+}
+
+func (s *State) dequeue(j *Job) {
+	line := s.lineByKey[j.LineKey()]
+	cohort := line.byTerms[j.Terms]
+	cohort.jobs.Delete(j.ID)
+	line.Waiting--
+	line.reorder(cohort)
+	if cohort.First == nil {
+		delete(line.byTerms, j.Terms)
+	}
+	if line.Waiting == 0 {
+		delete(s.lineByKey, line.LineKey)
+		s.Lines = without(s.Lines, line)
+	}
+}
+
+// reorder moves a cohort whose jobs have changed to where its first job belongs.
+func (l *Line) reorder(c *Cohort) {
+	_, first, _ := c.jobs.Min()
+	if first == c.First {
+		return
+	}
+	if c.First != nil {
+		at := l.placeOf(c.First)
+		l.Cohorts = slices.Delete(l.Cohorts, at, at+1)
+	}
+	if c.First = first; first != nil {
+		l.Cohorts = slices.Insert(l.Cohorts, l.placeOf(first), c)
+	}
+}
+
+func (l *Line) placeOf(j *Job) int {
+	at, _ := slices.BinarySearchFunc(l.Cohorts, j, func(c *Cohort, j *Job) int { return CompareInLine(c.First, j) })
+	return at
+}
+
+// compareLines gives lines an order that does not depend on history.
+func compareLines(a, b *Line) int {
+	label := func(l *Line) string {
+		switch {
+		case l.Account != nil:
+			return l.Account.Policy + "/" + l.Account.Path
+		case l.Unbudgeted:
+			return "-"
+		}
+		return ""
+	}
+	return cmp.Or(strings.Compare(a.Queue, b.Queue), strings.Compare(label(a), label(b)))
+}

@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Node is a machine and what it has given out.
+type Node struct {
+	model.NodeSpec
+	// Agent identifies the data directory whose agent speaks for the node.
+	Agent string
+	// Ordinal is the order of joining, which settles ties.
+	Ordinal int
+	Group   *Group
+
+	Lost bool
+	// LostRound is the round in which the node was last declared lost.
+	LostRound uint64
+	Draining  bool
+	// DrainDeadline is Never when the drain waits for every contract.
+	DrainDeadline Time
+
+	// Free is what no live attempt has. Settled is what will be free once the
+	// stopping attempts have exited and the claims have started; an earmark
+	// can take it below zero. A new task must fit both, which is Available.
+	Free, Settled, Available Room
+
+	// Tasks belong to live attempts, oldest first.
+	Tasks []*Task
+	// Earmarks counts the jobs that wait for the ledger to name victims here.
+	Earmarks int
+	// HeldFor is the waiting job that the node is kept for.
+	HeldFor *Job
+
+	position int // in Group.Nodes
+	idle     int // cards that are wholly available
+}
+
+// Open reports whether the node takes new work.
+func (n *Node) Open() bool { return !n.Lost && !n.Draining && n.Group != nil }
+
+// refresh brings Available and the group's index up to date after any change.
+func (n *Node) refresh() {
+	if n.Group == nil {
+		return
+	}
+	n.Available.Set(&n.Free)
+	n.Available.CPUs = min(n.Free.CPUs, max(n.Settled.CPUs, 0))
+	n.Available.Memory = min(n.Free.Memory, max(n.Settled.Memory, 0))
+	for i, settled := range n.Settled.Cards {
+		n.Available.Cards[i] = min(n.Free.Cards[i], max(settled, 0))
+	}
+	n.Group.index(n)
+}
+
+func (s *State) addNode(spec model.NodeSpec, agent string) *Node {
+	n := &Node{NodeSpec: spec, Agent: agent, Ordinal: s.nodesJoined, DrainDeadline: Never}
+	n.Free, n.Settled = emptyRoom(&n.Hardware), emptyRoom(&n.Hardware)
+	s.nodesJoined++
+	at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Hardware == spec.Hardware })
+	if at < 0 {
+		at = len(s.Groups)
+		s.Groups = append(s.Groups, newGroup(spec.Hardware))
+	}
+	s.Groups[at].add(n)
+	s.Nodes[n.Name] = n
+	n.refresh()
+	return n
+}
+
+// removeNode detaches the node. A gang that is still stopping elsewhere may keep pointing at it.
+func (s *State) removeNode(n *Node) {
+	group := n.Group
+	group.remove(n)
+	if len(group.Nodes) == 0 {
+		s.Groups = without(s.Groups, group)
+	}
+	s.Draining = without(s.Draining, n)
+	delete(s.Nodes, n.Name)
+}
+
+// without removes the first equal element, and keeps the order of the rest.
+func without[T comparable](list []T, element T) []T {
+	if at := slices.Index(list, element); at >= 0 {
+		return slices.Delete(list, at, at+1)
+	}
+	return list
+}

@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Policy is a stored policy with its tree laid out.
+type Policy struct {
+	// Spec has every default filled in.
+	Spec *model.Policy
+	// Budgets lists the whole tree, each parent before its children.
+	Budgets []*Budget
+	Leaves  []*Budget
+	// Capacity counts the weighted GPUs that the policy's queues could use.
+	Capacity Meter
+}
+
+// Budget is one node of a policy's tree. A change of policy makes new ones.
+type Budget struct {
+	Spec   *model.Budget
+	Policy *Policy
+	// Path runs from the top of the tree down to this budget, which is its last element.
+	Path []*Budget
+	// Index is the place in Policy.Budgets.
+	Index int
+	// Fraction is the part of the whole policy that the shares along the path come to.
+	Fraction float64
+	Account  *Account
+}
+
+// Leaf reports whether jobs can spend from the budget.
+func (b *Budget) Leaf() bool { return len(b.Spec.Budgets) == 0 }
+
+// Allows reports whether the user may spend from the budget.
+func (b *Budget) Allows(user string) bool {
+	restricted := false
+	for _, step := range b.Path {
+		if slices.Contains(step.Spec.Users, user) {
+			return true
+		}
+		restricted = restricted || len(step.Spec.Users) > 0
+	}
+	return !restricted
+}
+
+// Budget returns the budget at this path in the policy, or nil.
+func (s *State) Budget(policy, path string) *Budget {
+	if account := s.accounts[accountKey{policy, path}]; account != nil {
+		return account.Budget
+	}
+	return nil
+}
+
+// setPolicy lays out a new tree over the accounts, which keep their history.
+func (s *State) setPolicy(spec *model.Policy) {
+	p := &Policy{Spec: spec.WithDefaults()}
+	if old := s.Policies[spec.Name]; old != nil {
+		p.Capacity = old.Capacity
+		s.removePolicy(old)
+	}
+	s.Policies[spec.Name] = p
+	s.addBudgets(p, nil, spec.Budgets)
+}
+
+func (s *State) removePolicy(p *Policy) {
+	for _, b := range p.Budgets {
+		b.Account.Budget = nil
+	}
+	delete(s.Policies, p.Spec.Name)
+}
+
+func (s *State) addBudgets(p *Policy, parent *Budget, siblings []model.Budget) {
+	var total float64
+	for _, sibling := range siblings {
+		total += sibling.Share
+	}
+	for i := range siblings {
+		b := &Budget{Spec: &siblings[i], Policy: p, Index: len(p.Budgets), Fraction: siblings[i].Share / total}
+		key, above := accountKey{p.Spec.Name, b.Spec.Name}, (*Account)(nil)
+		if parent != nil {
+			b.Path, b.Fraction, above = slices.Clone(parent.Path), b.Fraction*parent.Fraction, parent.Account
+			key.path = above.Path + "/" + key.path
+		}
+		b.Path = append(b.Path, b)
+		if s.accounts[key] == nil {
+			s.accounts[key] = &Account{Policy: key.policy, Path: key.path, Parent: above}
+		}
+		b.Account = s.accounts[key]
+		b.Account.Budget, b.Account.window = b, *p.Spec.Window
+		p.Budgets = append(p.Budgets, b)
+		if b.Leaf() {
+			p.Leaves = append(p.Leaves, b)
+		}
+		s.addBudgets(p, b, b.Spec.Budgets)
+	}
+}
+
+// Weigh gives what holding so many GPUs of an instance type is charged, rounded up to a thousandth.
+func (s *State) Weigh(instanceType string, gpus model.Milli) model.Milli {
+	t := s.instanceTypes[instanceType]
+	if t == nil || t.Weight == nil {
+		return gpus
+	}
+	return (gpus**t.Weight + model.One - 1) / model.One
+}
+
+// meterCapacity follows every change of nodes, weights or policies.
+func (s *State) meterCapacity() {
+	var total model.Milli
+	for _, g := range s.Groups {
+		total += s.Weigh(g.InstanceType, model.Milli(g.GPUs)*model.One) * model.Milli(g.OpenNodes())
+	}
+	for _, p := range s.Policies {
+		p.Capacity.change(s.Now, total-p.Capacity.Rate, *p.Spec.Window)
+	}
+}

@@ -1,0 +1,134 @@
+package cluster
+
+import "github.com/berth-scheduler/berth/pkg/model"
+
+// Proposal asks the matcher for a change. Proposals travel through the inbox,
+// may arrive late or twice, and are checked against the state when they do.
+type Proposal interface {
+	proposal()
+}
+
+// Request is the part that every proposal from a user has. Each gets one RequestAnswered.
+type Request struct {
+	// ID is unique to one sending, so that intake can find the answer.
+	ID string `json:"id"`
+	// User is authenticated.
+	User string `json:"user"`
+	// Key is the hash of the user and their idempotency key. A request whose key is known does nothing.
+	Key Hash `json:"key,omitzero"`
+	// Digest is the hash of the content. When set, a known key with another digest is refused.
+	Digest Hash `json:"digest,omitzero"`
+}
+
+// Header gives a request's common part.
+func (r *Request) Header() *Request { return r }
+
+func (*Request) proposal() {}
+
+// UserProposal is a proposal that embeds a Request.
+type UserProposal interface {
+	Proposal
+	Header() *Request
+}
+
+// SubmitJobs adds all of the jobs, or none.
+type SubmitJobs struct {
+	Request
+	Jobs []*model.JobSpec `json:"jobs"`
+}
+
+// CancelJob stops a job for good. Cancelling a finished or archived job changes nothing and is no error.
+type CancelJob struct {
+	Request
+	Job JobID `json:"job"`
+}
+
+// ApplyResources creates or replaces all of the resources, or none.
+type ApplyResources struct {
+	Request
+	Resources []model.Object `json:"resources"`
+}
+
+// DeleteResource removes one resource.
+type DeleteResource struct {
+	Request
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+// DrainNode closes a node to new work, and empties it as contracts end.
+type DrainNode struct {
+	Request
+	Node string `json:"node"`
+	// Deadline is how long from now until what still runs is stopped, contract or not.
+	Deadline *model.Duration `json:"deadline,omitempty"`
+}
+
+// ResumeNode ends a drain.
+type ResumeNode struct {
+	Request
+	Node string `json:"node"`
+}
+
+// RemoveNode forgets a node that has no tasks. If its agent is still running, it joins again.
+type RemoveNode struct {
+	Request
+	Node string `json:"node"`
+}
+
+// RecordRefusal puts intake's refusal of a message that had no reply subject on the audit stream.
+type RecordRefusal struct {
+	Request
+	Problems model.Problems `json:"problems"`
+}
+
+// JoinNode offers a node's capacity. The agent sends it only once it runs
+// nothing but what its orders of that round list.
+type JoinNode struct {
+	Spec  model.NodeSpec `json:"spec"`
+	Agent string         `json:"agent"`
+	Round uint64         `json:"round"`
+}
+
+// ReportStart says that a task's process is running.
+type ReportStart struct {
+	Node string `json:"node"`
+	Task TaskID `json:"task"`
+	At   Time   `json:"at"`
+}
+
+// ReportEnd says that a task's whole process tree is gone, or that it never started.
+type ReportEnd struct {
+	Node string `json:"node"`
+	Task TaskID `json:"task"`
+	// Started is 0 if no process ran. It stands in for a ReportStart that was never sent.
+	Started Time `json:"started,omitempty"`
+	At      Time `json:"at"`
+	Exit    Exit `json:"exit"`
+}
+
+// Debit charges an ended attempt's usage.
+type Debit struct {
+	Usage  uint64        `json:"usage"`
+	Amount model.GPUTime `json:"amount"`
+}
+
+// Preempt answers an earmark with the placement and the victims that it needs.
+// Without a placement it says that there is no such plan.
+type Preempt struct {
+	Earmark   uint64      `json:"earmark"`
+	Placement *Placement  `json:"placement,omitempty"`
+	Victims   []AttemptID `json:"victims,omitempty"`
+}
+
+// ReportRecorded says that the public streams and the archive hold everything up to a round.
+type ReportRecorded struct {
+	Round uint64 `json:"round"`
+}
+
+func (*JoinNode) proposal()       {}
+func (*ReportStart) proposal()    {}
+func (*ReportEnd) proposal()      {}
+func (*Debit) proposal()          {}
+func (*Preempt) proposal()        {}
+func (*ReportRecorded) proposal() {}

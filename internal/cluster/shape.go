@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Shape is the hardware that a job asks for. Live jobs that ask for the same
+// share one Shape, so what is learnt about one holds for all.
+type Shape struct {
+	// Options has one entry for each preference, or a single one for any node.
+	Options []Option
+	key     string
+	jobs    int
+}
+
+// Option is a preference with its defaults filled in.
+type Option struct {
+	// InstanceType is empty when any will do.
+	InstanceType string
+	Count        int
+	// WholeNode takes all that a node has, in place of the amounts below.
+	WholeNode bool
+	GPUs      model.Milli
+	GPUMemory model.Size
+	GPUModels []string
+	CPUs      model.Milli
+	Memory    model.Size
+}
+
+// Need is what an option comes to on one kind of node.
+type Need struct {
+	Cards int
+	// Share is taken from each of the cards.
+	Share  Share
+	CPUs   model.Milli
+	Memory model.Size
+}
+
+// ShapeOf resolves a spec's preferences, counts and resources.
+func ShapeOf(spec *model.JobSpec) *Shape {
+	preferences := spec.Preferences
+	if len(preferences) == 0 {
+		preferences = []model.Preference{{Resources: cmp.Or(spec.Resources, &model.Resources{})}}
+	}
+	shape := &Shape{Options: make([]Option, len(preferences))}
+	var key []byte
+	for i, p := range preferences {
+		o := Option{InstanceType: p.InstanceType, Count: *cmp.Or(p.Count, spec.Count, new(1)), WholeNode: true}
+		if r := cmp.Or(p.Resources, spec.Resources); r != nil {
+			o.WholeNode = false
+			o.GPUs, o.GPUMemory, o.CPUs, o.Memory = r.GPUs, r.GPUMemory, *cmp.Or(r.CPUs, new(model.One)), r.Memory
+			o.GPUModels = slices.Compact(slices.Sorted(slices.Values(r.GPUModels)))
+		}
+		shape.Options[i] = o
+		key = fmt.Appendf(key, "%q %d %t %d %d %q %d %d;",
+			o.InstanceType, o.Count, o.WholeNode, int64(o.GPUs), int64(o.GPUMemory), o.GPUModels, int64(o.CPUs), int64(o.Memory))
+	}
+	shape.key = string(key)
+	return shape
+}
+
+// AcceptsModel reports whether the option can use cards of this model.
+func (o *Option) AcceptsModel(gpuModel string) bool {
+	return len(o.GPUModels) == 0 ||
+		slices.ContainsFunc(o.GPUModels, func(m string) bool { return strings.EqualFold(m, gpuModel) })
+}
+
+// NeedOn returns what one task would take from such a node. It may be more than the node has.
+func (o *Option) NeedOn(h *model.Hardware) Need {
+	card := WholeCard(h)
+	if o.WholeNode {
+		return Need{Cards: h.GPUs, Share: card, CPUs: h.CPUs, Memory: h.Memory}
+	}
+	need := Need{CPUs: o.CPUs, Memory: o.Memory}
+	switch {
+	case o.GPUs >= model.One:
+		need.Cards, need.Share = int(o.GPUs/model.One), card
+	case o.GPUs > 0 || o.GPUMemory > 0:
+		need.Cards, need.Share = 1, max(card/sharesPerMiB*Share(o.GPUs), Share(o.GPUMemory)*sharesPerMiB)
+	}
+	return need
+}
+
+// GPUsOn gives the need in GPUs, with a share rounded up to a thousandth.
+func (n Need) GPUsOn(h *model.Hardware) model.Milli {
+	return model.Milli(n.Cards) * n.Share.Fraction(h)
+}

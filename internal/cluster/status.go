@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Status describes the job for users. It leaves out why a queued job waits, which package explain works out.
+func (j *Job) Status() model.Job {
+	status := model.Job{
+		ID: j.ID.String(), Name: j.Spec.Name, User: j.User, Queue: j.Spec.Queue, State: j.State, Reason: j.Reason,
+		Attempts: make([]model.Attempt, len(j.Attempts)), SubmittedAt: j.Submitted.UTC(), FinishedAt: j.Finished.Optional(), Spec: *j.Spec,
+	}
+	for i, a := range j.Attempts {
+		status.Attempts[i] = a.Status()
+	}
+	if last := j.Latest(); last != nil {
+		status.Selection = &last.Selection
+		switch {
+		case j.State == model.Stopping && last.Stop != nil:
+			status.Reason = &last.Stop.Reason
+		case j.State.Finished() && j.WaitingSince <= last.Placed:
+			status.ExitCode = last.exitCode()
+		}
+	}
+	return status
+}
+
+// exitCode is that of the task that failed first, and otherwise that of rank 0.
+func (a *Attempt) exitCode() *int {
+	if a.Stop != nil && a.Stop.ExitCode != nil {
+		return a.Stop.ExitCode
+	}
+	return a.Tasks[0].ExitCode()
+}
+
+// ExitCode is nil until the task has ended, and for one that never ran or was lost.
+func (t *Task) ExitCode() *int {
+	if t.Ended == 0 || t.Exit.Lost || t.Exit.Unstarted {
+		return nil
+	}
+	return new(t.Exit.Code)
+}
+
+// Status describes the attempt for users.
+func (a *Attempt) Status() model.Attempt {
+	status := model.Attempt{
+		Number: a.ID.Number, Outcome: a.Outcome(), Selection: a.Selection,
+		PlacedAt: a.Placed.UTC(), StartedAt: a.Started.Optional(), EndedAt: a.Ended.Optional(),
+	}
+	if a.Job.Account != nil {
+		status.ContractEndsAt = a.ContractEnd().Optional()
+	}
+	if a.Stop != nil {
+		status.Reason, status.PreemptedBy = &a.Stop.Reason, a.Stop.By
+	}
+	for _, t := range a.Tasks {
+		task := t.Describe(&t.Host.Hardware)
+		task.ExitCode = t.ExitCode()
+		status.Tasks = append(status.Tasks, task)
+	}
+	return status
+}
+
+// Describe gives the slot as users see it.
+func (s *Slot) Describe(h *model.Hardware) model.Task {
+	task := model.Task{Node: s.Node, Zone: h.Zone, GPUs: append([]int{}, s.GPUs...), CPUs: s.CPUs, Memory: s.Memory}
+	if len(s.GPUs) > 0 && s.Share < WholeCard(h) {
+		task.GPUFraction, task.GPUMemory = s.Share.Fraction(h), s.Share.Memory()
+	}
+	return task
+}
+
+// Status describes the node for users.
+func (n *Node) Status() model.Node {
+	status := model.Node{
+		NodeSpec: n.NodeSpec, State: model.NodeReady, Jobs: []string{}, DrainDeadline: n.DrainDeadline.Optional(),
+		FreeGPUs: n.Free.GPUs(&n.Hardware), FreeCPUs: n.Free.CPUs, FreeMemory: n.Free.Memory,
+	}
+	switch {
+	case n.Lost:
+		status.State = model.NodeLost
+	case n.Draining && len(n.Tasks) > 0:
+		status.State = model.NodeDraining
+	case n.Draining:
+		status.State = model.NodeDrained
+	}
+	for _, t := range n.Tasks {
+		status.Jobs = append(status.Jobs, t.ID.Job.String())
+	}
+	if n.HeldFor != nil {
+		status.HeldFor = n.HeldFor.ID.String()
+	}
+	return status
+}
+
+// SortedNodes lists the nodes by name, with n-2 before n-10.
+func (s *State) SortedNodes() []*Node {
+	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int {
+		aStem, bStem := stem(a.Name), stem(b.Name)
+		return cmp.Or(cmp.Compare(aStem, bStem), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func stem(name string) string { return strings.TrimRight(name, "0123456789") }

@@ -1,0 +1,113 @@
+// Package bus is how services reach one another: the streams, the inbox, the
+// log, the leases, and the embedded NATS server that holds them.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+)
+
+// Reply subjects have prefixes of their own, so that no role can read the replies meant for another.
+const (
+	serviceReplies = "_SERVICE"
+	agentReplies   = "_AGENT"
+)
+
+// requestTimeout bounds one exchange with the broker. Running out of it means "unknown", not "failed".
+const requestTimeout = 5 * time.Second
+
+// Conn is a connection to the broker that reconnects for ever.
+type Conn struct {
+	NATS *nats.Conn
+	JS   jetstream.JetStream
+	Log  zerolog.Logger
+}
+
+// Connect connects a service, and waits for the broker if it is not up yet. The URL carries the credentials.
+func Connect(ctx context.Context, address, name string, log zerolog.Logger) (*Conn, error) {
+	return connect(ctx, address, name, serviceReplies, log)
+}
+
+// ConnectAgent is Connect for a node agent.
+func ConnectAgent(ctx context.Context, address, name string, log zerolog.Logger) (*Conn, error) {
+	return connect(ctx, address, name, agentReplies, log)
+}
+
+func connect(ctx context.Context, address, name, replies string, log zerolog.Logger) (*Conn, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" {
+		return nil, errors.New("the NATS URL is not of the form nats://user:password@host:port")
+	}
+	options := []nats.Option{
+		nats.Name(name), nats.CustomInboxPrefix(replies), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond),
+		// Without a buffer, nothing that was reported as not sent can be sent later.
+		nats.ReconnectBufSize(-1),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn().Err(err).Msg("lost the broker")
+			}
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to the broker") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("broker error") }),
+	}
+	var nc *nats.Conn
+	var refused error
+	err = Retry(ctx, log, "connect to "+parsed.Host, func() (err error) {
+		if nc, err = nats.Connect(address, options...); errors.Is(err, nats.ErrAuthorization) {
+			refused = fmt.Errorf("connect to %s: %w", parsed.Host, err)
+			return nil
+		}
+		return err
+	})
+	if err = errors.Join(err, refused); err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(requestTimeout))
+	if err != nil {
+		nc.Close()
+		return nil, fmt.Errorf("open JetStream: %w", err)
+	}
+	return &Conn{NATS: nc, JS: js, Log: log}, nil
+}
+
+// Close ends the connection.
+func (c *Conn) Close() { c.NATS.Close() }
+
+// Retry repeats an action, with backoff, until it works or ctx ends. It returns only ctx's error.
+func Retry(ctx context.Context, log zerolog.Logger, action string, try func() error) error {
+	const first, longest = 20 * time.Millisecond, time.Second
+	lastFailure := ""
+	for wait := first; ctx.Err() == nil; wait = min(2*wait, longest) {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil && err.Error() != lastFailure {
+			lastFailure = err.Error()
+			log.Warn().Err(err).Msg("cannot " + action + "; trying again")
+		}
+		pause(ctx, wait)
+	}
+	return ctx.Err()
+}
+
+// publish stores one message, or gives up after requestTimeout.
+func (c *Conn) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.JS.PublishMsg(ctx, msg, options...)
+}
+
+// isConflict reports whether a write was refused because someone else had written first.
+func isConflict(err error) bool {
+	const wrongLastSequenceConstant = 10164 // what a replicated stream answers
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == wrongLastSequenceConstant)
+}

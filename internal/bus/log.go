@@ -1,0 +1,130 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+)
+
+const (
+	commitType = "io.berth.round.committed.v1"
+	// A commit too large for one message is split into parts, numbered from 1.
+	// It counts only once its last part is stored.
+	partHeader  = "ce-part"
+	partsHeader = "ce-parts"
+)
+
+// ErrFenced means that another matcher has written to the log.
+var ErrFenced = errors.New("another matcher has written to the log")
+
+// LogWriter appends commits, each only if nobody else has appended since its last.
+//
+// It keeps a single message in flight, and must be used by one goroutine. A
+// pipeline would not be fenced: a rival's message takes the very sequence that
+// the second message of the pipeline expects.
+type LogWriter struct {
+	conn   *Conn
+	writer string
+	last   uint64
+}
+
+// LogWriter returns a writer that expects the log to end at last. Its name must be unique to it.
+func (c *Conn) LogWriter(name string, last uint64) *LogWriter {
+	return &LogWriter{conn: c, writer: name, last: last}
+}
+
+// Append returns nil once the commit is stored. It keeps trying while the broker is away or its disk is full.
+func (w *LogWriter) Append(ctx context.Context, commit *cluster.Commit) error {
+	data, err := json.Marshal(commit)
+	if err != nil {
+		return fmt.Errorf("encode round %d: %w", commit.Round, err)
+	}
+	parts := (len(data) + maxMessageBytes - 1) / maxMessageBytes
+	for part := 1; part <= parts; part++ {
+		chunk := data[(part-1)*maxMessageBytes : min(part*maxMessageBytes, len(data))]
+		msg := cloudEvent(logSubject, commitType, "/berth/matcher", w.writer+"-"+strconv.FormatUint(w.last+1, 10), chunk)
+		if parts > 1 {
+			msg.Header.Set(partHeader, strconv.Itoa(part))
+			msg.Header.Set(partsHeader, strconv.Itoa(parts))
+		}
+		if err := w.appendMessage(ctx, msg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *LogWriter) appendMessage(ctx context.Context, msg *nats.Msg) error {
+	ours := true
+	err := Retry(ctx, w.conn.Log, "append to the log", func() error {
+		_, err := w.conn.publish(ctx, msg, jetstream.WithExpectLastSequence(w.last))
+		if isConflict(err) {
+			// An earlier try may have been stored although its answer was lost.
+			ours, err = w.nextIs(ctx, msg)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if !ours {
+		return ErrFenced
+	}
+	w.last++
+	return nil
+}
+
+func (w *LogWriter) nextIs(ctx context.Context, msg *nats.Msg) (bool, error) {
+	stream, err := w.conn.JS.Stream(ctx, LogStream)
+	if err != nil {
+		return false, err
+	}
+	if stream.CachedInfo().State.LastSeq < w.last {
+		// The log is shorter than it was, so what this writer knows is no longer true.
+		return false, nil
+	}
+	next, err := stream.GetMsg(ctx, w.last+1)
+	if err != nil {
+		return false, err
+	}
+	return next.Header.Get(idHeader) == msg.Header.Get(idHeader), nil
+}
+
+// assembler joins the parts of commits.
+type assembler struct {
+	data []byte
+	part int
+}
+
+// add returns nil until it has a whole commit. The parts of one whose writer died midway are dropped.
+func (a *assembler) add(msg jetstream.Msg) (*cluster.Commit, error) {
+	if err := checkFormat(msg, commitType); err != nil {
+		return nil, err
+	}
+	data := msg.Data()
+	if part := msg.Headers().Get(partHeader); part != "" {
+		if part == "1" {
+			*a = assembler{}
+		}
+		if a.part++; part != strconv.Itoa(a.part) {
+			return nil, fmt.Errorf("it is part %s of a commit, and part %d was due", part, a.part)
+		}
+		if a.data = append(a.data, data...); part != msg.Headers().Get(partsHeader) {
+			return nil, nil
+		}
+		data = a.data
+	}
+	*a = assembler{}
+	commit := &cluster.Commit{}
+	if err := json.Unmarshal(data, commit); err != nil {
+		return nil, fmt.Errorf("decode the commit: %w", err)
+	}
+	return commit, nil
+}

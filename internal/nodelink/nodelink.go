@@ -1,0 +1,108 @@
+// Package nodelink is what passes to and from a node over plain NATS, as JSON:
+// heartbeats, orders and task output. None of it is stored, so any of it may be
+// lost; heartbeats repair that. What a node has to report goes through the inbox.
+package nodelink
+
+import (
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Subjects that are the same for every node.
+const (
+	// HeartbeatSubject carries a Heartbeat from each node to the leading matcher.
+	HeartbeatSubject = "berth.heartbeat"
+	// RollCallSubject carries an empty message from a matcher that has just taken over. Every node answers with a Heartbeat.
+	RollCallSubject = "berth.node.rollcall"
+)
+
+// Token is a node's name as one token of a subject. No name has a tilde.
+func Token(node string) string { return strings.ReplaceAll(node, ".", "~") }
+
+// OrdersSubject carries Orders to a node.
+func OrdersSubject(node string) string { return "berth.node." + Token(node) + ".orders" }
+
+// OutputSubject takes an OutputRequest, and replies with an OutputReply.
+func OutputSubject(node string) string { return "berth.node." + Token(node) + ".output" }
+
+// Heartbeat renews a node's lease. If Round is not that of the last orders that
+// the matcher sent to the node, it sends full ones; 0 asks for them.
+type Heartbeat struct {
+	Node string `json:"node"`
+	// Agent is a random id that the node's data directory keeps.
+	Agent string `json:"agent"`
+	Round uint64 `json:"round"`
+}
+
+// Orders say which tasks a node should have, as of a stored round of the log.
+//
+// An agent ignores orders from before the latest round that it has followed:
+// they come from a deposed matcher, and could start a finished task again.
+type Orders struct {
+	// Cluster identifies the log. Rounds and task ids of different clusters have nothing in common.
+	Cluster string `json:"cluster"`
+	Round   uint64 `json:"round"`
+	// Full orders list every task, and whatever else the node runs must be killed.
+	// Others list changes since the orders of round Since; an agent that did not get those asks for full ones.
+	Full  bool   `json:"full,omitempty"`
+	Since uint64 `json:"since,omitempty"`
+	// Agent is the one that the node is registered to; any other must leave the tasks alone.
+	// It is empty when the node is unknown or lost, and such orders are full and list nothing.
+	// An agent then kills what it runs, waits for the exits, and proposes cluster.JoinNode.
+	Agent string `json:"agent,omitempty"`
+	// Hardware is what is registered, in full orders. An agent that has other hardware proposes JoinNode.
+	Hardware *model.Hardware `json:"hardware,omitempty"`
+	// HeartbeatEvery follows from the cluster's node lease.
+	HeartbeatEvery model.Duration `json:"heartbeat_every"`
+
+	Tasks []Task `json:"tasks,omitempty"`
+	// Gone lists tasks whose end the log has. The agent may forget them.
+	Gone []cluster.TaskID `json:"gone,omitempty"`
+	// More means that the tasks go on in the next message, which has the same Round.
+	// Part numbers these messages from 0. An agent acts only once it has all of them.
+	More bool `json:"more,omitempty"`
+	Part int  `json:"part,omitempty"`
+}
+
+// Task is one process that a node should run, or stop.
+type Task struct {
+	ID      cluster.TaskID    `json:"id"`
+	Command []string          `json:"command"`
+	Env     map[string]string `json:"env,omitempty"`
+	Workdir string            `json:"workdir,omitempty"`
+	// Nodes is the size of the gang.
+	Nodes int            `json:"nodes"`
+	Slot  cluster.Slot   `json:"slot"`
+	Grace model.Duration `json:"grace"`
+	// Started means that the log has the task's start. If the agent knows nothing of it, it is lost and must not be run again.
+	Started bool `json:"started,omitempty"`
+	// Stop orders SIGTERM, and SIGKILL after the grace. A task that was never started is reported as Unstarted.
+	Stop bool `json:"stop,omitempty"`
+	// StopReason is a line for the task's output, which tells its user why.
+	StopReason string `json:"stop_reason,omitempty"`
+}
+
+// OutputRequest asks for a task's output, in which stdout and stderr are merged.
+type OutputRequest struct {
+	Task   cluster.TaskID `json:"task"`
+	Offset int64          `json:"offset"`
+	// Wait is how long to wait for output, for the task to start or for it to end, if there is nothing to say yet.
+	Wait model.Duration `json:"wait,omitempty"`
+}
+
+// MaxOutputBytes bounds the data of one reply.
+const MaxOutputBytes = 512 << 10
+
+// OutputReply is the output from the offset on.
+type OutputReply struct {
+	Data []byte `json:"data,omitempty"`
+	// Size is the length of all the output so far.
+	Size int64 `json:"size"`
+	// Ended means that the task is over, so Size is final.
+	Ended bool `json:"ended,omitempty"`
+	// Unknown means that the node has no such task or output.
+	Unknown bool   `json:"unknown,omitempty"`
+	Error   string `json:"error,omitempty"`
+}

@@ -1,0 +1,166 @@
+// Package client calls Berth's HTTP API.
+//
+//	cluster, err := client.LoadContext()
+//	berth := client.New(cluster)
+//	job, err := berth.Submit(ctx, &model.JobSpec{Command: []string{"hostname"}}, "")
+//	finished, err := berth.Wait(ctx, job.ID)
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Client is safe for concurrent use. Set its fields before the first call.
+type Client struct {
+	// HTTP sends the requests. It must have no overall timeout, since some answers stream.
+	HTTP *http.Client
+	// Notify, if set, is told of trouble that a call is riding out, such as a server that went away.
+	Notify func(message string)
+
+	url, token string
+}
+
+// New returns a client of a cluster. It connects at the first call.
+func New(cluster Context) *Client {
+	const idleConnections = 128
+	return &Client{
+		url: strings.TrimRight(cluster.URL, "/"), token: cluster.Token,
+		HTTP: &http.Client{Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConnsPerHost: idleConnections,
+			IdleConnTimeout:     time.Minute,
+		}},
+	}
+}
+
+type request struct {
+	method, path string
+	query        url.Values
+	key          string
+	body         any
+}
+
+func get(path string, query url.Values) request {
+	return request{method: http.MethodGet, path: path, query: query}
+}
+
+func post(path string, body any) request {
+	return request{method: http.MethodPost, path: path, body: body}
+}
+
+// pathOf keeps each part one segment, whatever a user typed.
+func pathOf(parts ...string) string {
+	var path strings.Builder
+	for _, part := range parts {
+		path.WriteString("/" + strings.ReplaceAll(url.PathEscape(part), ".", "%2E"))
+	}
+	return path.String()
+}
+
+// open returns the body of a successful answer.
+func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, fmt.Errorf("encode the request: %w", err)
+		}
+	}
+	sending, err := http.NewRequestWithContext(ctx, r.method, c.url+"/api/v1"+r.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("build the request: %w", err)
+	}
+	sending.URL.RawQuery = r.query.Encode()
+	sending.Header.Set("Authorization", "Bearer "+c.token)
+	if body != nil {
+		sending.Header.Set("Content-Type", "application/json")
+	}
+	if r.key != "" {
+		sending.Header.Set("Idempotency-Key", r.key)
+	}
+	response, err := c.HTTP.Do(sending)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case neverSent(err):
+		return nil, fmt.Errorf(`%w at %s (is "berth dev" or its intake running?): %w`, ErrUnreachable, c.url, errors.Unwrap(err))
+	case err != nil:
+		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.url, errors.Unwrap(err))
+	case response.StatusCode/100 != 2 || response.StatusCode == http.StatusAccepted:
+		defer func() { _ = response.Body.Close() }()
+		return nil, errorOf(response)
+	}
+	return response.Body, nil
+}
+
+func neverSent(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
+}
+
+// call sends a request once, and decodes its answer.
+func call[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var answer T
+	body, err := c.open(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	defer func() { _ = body.Close() }()
+	data, err := io.ReadAll(body)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return answer, ctx.Err()
+	case err != nil:
+		return answer, broken(err)
+	case len(data) == 0 && r.method == http.MethodDelete:
+		return answer, nil
+	}
+	if err := json.Unmarshal(data, &answer); err != nil {
+		return answer, fmt.Errorf("%s did not answer as Berth does: %w", c.url, err)
+	}
+	return answer, nil
+}
+
+// persist repeats try for as long as it fails in a way that a restart would explain.
+func (c *Client) persist(ctx context.Context, try func() error) error {
+	const first, longest = 25 * time.Millisecond, time.Second
+	for wait := first; ; wait = min(2*wait, longest) {
+		began := time.Now()
+		err := try()
+		if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !passing(err) {
+			return err
+		}
+		if time.Since(began) > time.Minute {
+			wait = first // it had been working, so this is a new outage
+		}
+		if wait == first {
+			c.notify("%s; trying again", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (c *Client) notify(format string, args ...any) {
+	if c.Notify != nil {
+		c.Notify(fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,89 @@
+package client
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrNotFound: there is no such job, node or resource.
+	ErrNotFound = errors.New("not found")
+	// ErrUnreachable: no server answered, or the connection broke.
+	ErrUnreachable = errors.New("cannot reach Berth")
+)
+
+// Error is a server's answer that a request failed, sent as problem+json.
+//
+// When the request was refused for its content, the error wraps its model.Problems.
+type Error struct {
+	Status int    `json:"status"`
+	Title  string `json:"title"`
+	// Code is a stable name, such as "invalid", "not_found", "in_use" or "key_reused".
+	Code     string         `json:"code"`
+	Detail   string         `json:"detail"`
+	Problems model.Problems `json:"problems,omitempty"`
+}
+
+// Error returns the detail.
+func (e *Error) Error() string { return e.Detail }
+
+// Is matches ErrNotFound.
+func (e *Error) Is(target error) bool { return target == ErrNotFound && e.Code == "not_found" }
+
+// Unwrap returns the problems of a refusal.
+func (e *Error) Unwrap() error {
+	if len(e.Problems) == 0 || e.Status == http.StatusNotFound {
+		return nil
+	}
+	return e.Problems
+}
+
+// UnconfirmedError means that a request is stored, and no matcher has answered it yet.
+// It is not a failure: the request is carried out when a matcher is back.
+type UnconfirmedError struct {
+	// Key gets the outcome, when the same request is sent with it.
+	Key string `json:"key"`
+}
+
+// Error names the key.
+func (e *UnconfirmedError) Error() string {
+	return fmt.Sprintf("the request is stored, and no matcher has confirmed it yet; its key is %s", e.Key)
+}
+
+// errorOf reads an answer that is not a plain success.
+func errorOf(response *http.Response) error {
+	const limit = 4 << 20
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit))
+	if err != nil {
+		return broken(err)
+	}
+	if response.StatusCode == http.StatusAccepted {
+		unconfirmed := &UnconfirmedError{}
+		if json.Unmarshal(body, unconfirmed) == nil && unconfirmed.Key != "" {
+			return unconfirmed
+		}
+	}
+	failure := &Error{}
+	if json.Unmarshal(body, failure) != nil || failure.Detail == "" {
+		failure = &Error{Detail: fmt.Sprintf("%s answered %s, and not as Berth does", response.Request.URL.Host, response.Status)}
+	}
+	failure.Status = response.StatusCode
+	return failure
+}
+
+func broken(err error) error { return fmt.Errorf("%w: the connection broke: %w", ErrUnreachable, err) }
+
+// passing reports whether an error may go away when a server, or the broker behind it, has restarted.
+func passing(err error) bool {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		fromProxy := failure.Code == "" && (failure.Status == http.StatusBadGateway || failure.Status == http.StatusGatewayTimeout)
+		return fromProxy || failure.Status == http.StatusServiceUnavailable
+	}
+	return errors.Is(err, ErrUnreachable)
+}

@@ -1,0 +1,80 @@
+package client
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+)
+
+// EventQuery chooses audit events.
+type EventQuery struct {
+	// Job keeps only the events about one job.
+	Job string
+	// After resumes from an event's "auditseq" attribute, its place in the audit stream.
+	After uint64
+	// Follow goes on with new events until ctx ends, and rides out restarts.
+	Follow bool
+}
+
+// Events calls each with the audit events, in order and once each. It stops at each's first error, and returns it.
+func (c *Client) Events(ctx context.Context, query EventQuery, each func(*event.Event) error) error {
+	if query.Job == "last" {
+		job, err := c.Job(ctx, query.Job)
+		if err != nil {
+			return err
+		}
+		query.Job = job.ID
+	}
+	reached := false
+	var final error
+	err := c.persist(ctx, func() error {
+		body, err := c.open(ctx, get("/events", queryOf(
+			"job", query.Job, "after", strconv.FormatUint(query.After, 10), "follow", strconv.FormatBool(query.Follow),
+		)))
+		if err == nil {
+			reached = true
+			defer func() { _ = body.Close() }()
+			err = readEvents(body, &query.After, func(e *event.Event) bool {
+				final = each(e)
+				return final == nil
+			})
+		}
+		if err != nil && (!reached || !query.Follow) && ctx.Err() == nil {
+			final, err = err, nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return final
+}
+
+func readEvents(body io.Reader, after *uint64, yield func(*event.Event) bool) error {
+	lines := bufio.NewReader(body)
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) && len(line) == 0 {
+			return nil
+		}
+		if err != nil {
+			return broken(err)
+		}
+		e := &event.Event{}
+		if err := e.UnmarshalJSON(line); err != nil {
+			return fmt.Errorf("decode the event after %d: %w", *after, err)
+		}
+		place, _ := e.Extensions()["auditseq"].(string)
+		if *after, err = strconv.ParseUint(place, 10, 64); err != nil {
+			return fmt.Errorf("event %s has no place in the audit stream: %w", e.ID(), err)
+		}
+		if !yield(e) {
+			return nil
+		}
+	}
+}

@@ -18,7 +18,8 @@ type Account struct {
 	Debited        model.GPUTime
 	LiveJobs       int
 	RunningGPUs    model.Milli
-	// ExposedGPUs belong to attempts past their contract that are not stopping, and ExposedRate is their charge.
+	// ExposedAttempts are past their contract and not stopping. They have ExposedGPUs, charged at ExposedRate.
+	ExposedAttempts          int
 	ExposedGPUs, ExposedRate model.Milli
 
 	window model.Duration
@@ -82,6 +83,7 @@ func (s *State) count(a *Attempt, sign model.Milli) {
 		})
 	case a.standing == exposed:
 		job.Account.update(func(account *Account) {
+			account.ExposedAttempts += int(sign)
 			account.ExposedGPUs += sign * a.GPUs
 			account.ExposedRate += rate
 		})

@@ -17,8 +17,8 @@ type JobSelected struct {
 	// Rate is what is charged, in weighted GPUs.
 	Rate    model.Milli     `json:"rate,omitempty"`
 	Skipped []model.Skipped `json:"skipped,omitempty"`
-	// Debug counts the contract against the budget's allowance for debug jobs.
-	Debug bool `json:"debug,omitempty"`
+	// Debug is what the start takes from the budget's allowance for debug jobs.
+	Debug model.GPUTime `json:"debug,omitempty"`
 }
 
 func (e *JobSelected) apply(s *State, _ string) error {
@@ -56,8 +56,8 @@ func (e *JobSelected) apply(s *State, _ string) error {
 		account.Held.change(s.Now, a.Rate, account.window)
 		account.RunningGPUs += a.GPUs
 	})
-	if e.Debug && j.Account != nil {
-		j.Account.DebugContracts.add(s.Now, Cost(a.Rate, j.Contract), j.Account.window)
+	if e.Debug > 0 && j.Account != nil {
+		j.Account.DebugContracts.add(s.Now, e.Debug, j.Account.window)
 	}
 	return nil
 }
@@ -196,6 +196,8 @@ func (s *State) vacate(a *Attempt) {
 // A JobFinished or a JobRequeued follows in the same round.
 type AttemptEnded struct {
 	Attempt AttemptID `json:"of"`
+	// Completed means that the attempt succeeded before an order to stop could reach it.
+	Completed bool `json:"completed,omitempty"`
 }
 
 func (e *AttemptEnded) apply(s *State, _ string) error {
@@ -205,6 +207,9 @@ func (e *AttemptEnded) apply(s *State, _ string) error {
 	}
 	if a.Stop == nil {
 		s.vacate(a)
+	}
+	if e.Completed {
+		a.Stop = nil
 	}
 	s.StoppingAttempts--
 	s.StoppingGPUs -= a.GPUs

@@ -13,6 +13,8 @@ type Group struct {
 	model.Hardware
 	// Nodes are in order of joining.
 	Nodes []*Node
+	// FreeGPUs is what no attempt has, with each card rounded up to a thousandth.
+	FreeGPUs model.Milli
 
 	open    nodeSet
 	byIdle  []nodeSet // open nodes, by their number of idle cards
@@ -54,6 +56,7 @@ func (g *Group) add(n *Node) {
 
 func (g *Group) remove(n *Node) {
 	n.Group = nil
+	g.FreeGPUs -= n.freeGPUs
 	g.Nodes = without(g.Nodes, n)
 	g.open, g.sharing, g.byIdle = nodeSet{}, nodeSet{}, make([]nodeSet, g.GPUs+1)
 	for i, other := range g.Nodes {
@@ -63,6 +66,12 @@ func (g *Group) remove(n *Node) {
 }
 
 func (g *Group) index(n *Node) {
+	g.FreeGPUs -= n.freeGPUs
+	n.freeGPUs = 0
+	for _, left := range n.Free.Cards {
+		n.freeGPUs += left.Fraction(&g.Hardware)
+	}
+	g.FreeGPUs += n.freeGPUs
 	g.byIdle[n.idle].put(n.position, false)
 	n.idle = n.Available.CardsWith(WholeCard(&g.Hardware))
 	g.byIdle[n.idle].put(n.position, n.Open())

@@ -34,8 +34,9 @@ type Node struct {
 	// HeldFor is the waiting job that the node is kept for.
 	HeldFor *Job
 
-	position int // in Group.Nodes
-	idle     int // cards that are wholly available
+	position int         // in Group.Nodes
+	idle     int         // cards that are wholly available
+	freeGPUs model.Milli // as counted in Group.FreeGPUs
 }
 
 // Open reports whether the node takes new work.

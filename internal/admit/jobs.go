@@ -1,0 +1,115 @@
+// Package admit decides whether a request is allowed in a given state. Intake
+// asks before it stores anything, and the matcher asks again when it commits.
+package admit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Job is a spec that may be submitted, with its type, queue, budget and contract filled in.
+type Job struct {
+	Spec *model.JobSpec
+	// Policy is the one that the budget belongs to.
+	Policy string
+}
+
+// Jobs admits all of the specs or none. It leaves them unchanged.
+func Jobs(s *cluster.State, user string, specs []*model.JobSpec) ([]Job, *cluster.Refusal) {
+	if len(specs) == 0 || slices.Contains(specs, nil) {
+		return nil, refuse(cluster.Invalid, "jobs", "give at least one job", "the list is empty, or has a null in it")
+	}
+	jobs := make([]Job, len(specs))
+	var all model.Problems
+	for i, spec := range specs {
+		var problems model.Problems
+		if jobs[i], problems = admitJob(s, user, *spec); len(problems) > 0 {
+			all = append(all, problems.Under(fmt.Sprintf("jobs[%d]", i))...)
+		}
+	}
+	if len(all) > 0 {
+		return nil, &cluster.Refusal{Code: cluster.Invalid, Problems: all}
+	}
+	return jobs, nil
+}
+
+func admitJob(s *cluster.State, user string, spec model.JobSpec) (Job, model.Problems) {
+	ps := spec.Validate()
+	spec.Kind, spec.Type, spec.Queue = "", cmp.Or(spec.Type, model.Training), cmp.Or(spec.Queue, model.DefaultQueue)
+	job := Job{Spec: &spec}
+	if limit := *s.Settings.MaxPreferences; len(spec.Preferences) > limit {
+		ps.Add("preferences", "list fewer, or raise max_preferences in the cluster's Settings",
+			"there are %d, and this cluster allows %d", len(spec.Preferences), limit)
+	}
+	switch queue := s.Queues[spec.Queue]; {
+	case queue == nil:
+		ps.Add("queue", "the queues are: "+listed(slices.Sorted(maps.Keys(s.Queues))), "there is no queue %q", spec.Queue)
+	case spec.Unbudgeted:
+	case queue.Policy != "":
+		job.Policy = queue.Policy
+		chooseBudget(&ps, s, s.Policies[queue.Policy], user, &spec)
+	case spec.Budget != "":
+		ps.Add("budget", "remove the budget, or give the queue a policy", "the queue %q has no policy, so there is no budget %q", queue.Name, spec.Budget)
+	}
+	return job, ps
+}
+
+// chooseBudget never falls back to unbudgeted: only the user may choose that.
+func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, user string, spec *model.JobSpec) {
+	usable := func() []string {
+		var paths []string
+		for _, leaf := range policy.Leaves {
+			if leaf.Allows(user) {
+				paths = append(paths, leaf.Account.Path)
+			}
+		}
+		return paths
+	}
+	refuse := func(problem string) {
+		choice := user + " may use no budget here"
+		if paths := usable(); len(paths) > 0 {
+			choice = user + " may use " + listed(paths)
+		}
+		ps.Add("budget", `name a budget, or set "unbudgeted: true" to run on idle GPUs and yield at once`, "%s; %s", problem, choice)
+	}
+	if spec.Budget == "" {
+		if only := usable(); len(only) == 1 {
+			spec.Budget = only[0]
+		}
+	}
+	switch budget := s.Budget(policy.Spec.Name, spec.Budget); {
+	case spec.Budget == "":
+		refuse(fmt.Sprintf("the queue %q needs a budget", spec.Queue))
+	case budget == nil:
+		refuse(fmt.Sprintf("there is no budget %q", spec.Budget))
+	case !budget.Leaf():
+		refuse(fmt.Sprintf("%q is split further, and jobs spend from the leaves", spec.Budget))
+	case !budget.Allows(user):
+		refuse(fmt.Sprintf("%s may not spend from %q", user, spec.Budget))
+	}
+	spec.MinRuntime = cmp.Or(spec.MinRuntime, policy.Spec.DefaultMinRuntime)
+	if limit := *policy.Spec.MaxMinRuntime; *spec.MinRuntime > limit {
+		ps.Add("min_runtime", "ask for less; the job runs on after its contract until someone needs the room",
+			"%s is above the cap of %s in the policy %q", spec.MinRuntime, limit, policy.Spec.Name)
+	}
+}
+
+func listed(names []string) string {
+	const most = 30
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+func refuse(code cluster.RefusalCode, path, hint, format string, args ...any) *cluster.Refusal {
+	refusal := &cluster.Refusal{Code: code}
+	refusal.Problems.Add(path, hint, format, args...)
+	return refusal
+}

@@ -1,0 +1,149 @@
+// Package explain puts the scheduler's decisions into words and figures for
+// users. It decides nothing itself: it asks packages fit and plan.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/berth-scheduler/berth/internal/admit"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// View explains one state at one instant. It remembers its answers, so the state must not change meanwhile.
+type View struct {
+	state   *cluster.State
+	now     cluster.Time
+	planner *plan.Planner
+	reasons map[situation]model.Reason
+}
+
+// situation is all that the reason of a job without a hold or a claim depends on.
+type situation struct {
+	cluster.LineKey
+	cluster.Terms
+}
+
+// At returns the view of a state at an instant.
+func At(s *cluster.State, now cluster.Time) *View {
+	now = max(now, s.Now)
+	return With(s, now, plan.New(s, now))
+}
+
+// With is At for a caller that already has a planner.
+func With(s *cluster.State, now cluster.Time, planner *plan.Planner) *View {
+	return &View{state: s, now: now, planner: planner, reasons: map[situation]model.Reason{}}
+}
+
+// Job describes a job, with its reason if it waits.
+func (v *View) Job(j *cluster.Job) model.Job {
+	status := j.Status()
+	if j.State == model.Queued {
+		status.Reason = new(v.Reason(j))
+	}
+	return status
+}
+
+// Why explains a job in any state.
+func (v *View) Why(j *cluster.Job) model.Explanation {
+	e := Past(v.Job(j))
+	if j.State != model.Queued {
+		return e
+	}
+	e.Selection, e.WaitedSeconds = nil, float64(v.now-j.WaitingSince)/1000
+	for option := range j.Shape.Options {
+		e.Preferences = append(e.Preferences, v.preferenceFit(j, option))
+	}
+	e.Position = 1
+	if line := v.state.Line(j.LineKey()); line != nil && j.Claim == nil {
+		e.Position += line.Ahead(j)
+	}
+	if j.Account != nil {
+		leaf := j.Account.Budget
+		ranking := v.planner.Ranking(leaf.Policy)
+		e.Standing = &model.Standing{Budget: j.Account.Path, Rank: ranking.Place(leaf), Of: len(leaf.Policy.Leaves), Ratio: ranking.Ratio(leaf)}
+	}
+	if j.Hold != nil {
+		e.HeldNodes = j.Hold.Nodes
+	}
+	if start, basis := v.estimate(j, e.Position); basis != "" {
+		e.EstimatedStart, e.EstimateBasis = start.Optional(), basis
+	}
+	return e
+}
+
+// Past explains a job that is not waiting, from its status alone.
+func Past(job model.Job) model.Explanation {
+	e := model.Explanation{Job: job.ID, State: job.State, Reason: job.Reason, Selection: job.Selection, Preferences: []model.PreferenceFit{}}
+	switch {
+	case job.Selection != nil:
+		e.WaitedSeconds = job.Selection.WaitedSeconds
+	case job.FinishedAt != nil:
+		e.WaitedSeconds = job.FinishedAt.Sub(job.SubmittedAt).Seconds()
+	}
+	return e
+}
+
+// DryRun says what would become of a job if it were submitted now.
+func (v *View) DryRun(user string, job admit.Job) model.Explanation {
+	j := v.state.Draft(user, job.Spec, job.Policy, v.now)
+	e := v.Why(j)
+	e.Job = ""
+	if p := v.planner.Decide(j, true); p != nil {
+		e.Selection = new(v.state.Selection(j, &p.Placement, v.Skipped(j, p.Option), v.now))
+		if p.Immediate {
+			e.State, e.Reason = model.Starting, nil
+		}
+	}
+	return e
+}
+
+// Warnings has a line for each preference that no present node could run.
+func (v *View) Warnings(j *cluster.Job) []string {
+	var warnings []string
+	for option := range j.Shape.Options {
+		if !v.planner.Demand(&j.Shape.Options[option]).Possible {
+			if reason := v.optionReason(j, option, v.survey(j, option)); reason.Code == model.ReasonNeverFits {
+				warnings = append(warnings, numbered(j, option, reason.Message))
+			}
+		}
+	}
+	return warnings
+}
+
+// Skipped says why each preference before the chosen one is passed over.
+func (v *View) Skipped(j *cluster.Job, chosen int) []model.Skipped {
+	var skipped []model.Skipped
+	for option := range chosen {
+		o := &j.Shape.Options[option]
+		reason := v.optionReason(j, option, v.survey(j, option))
+		if reason == nil {
+			reason = &model.Reason{Code: model.ReasonCapacity, Message: "it had no room when the job claimed its devices"}
+		}
+		skipped = append(skipped, model.Skipped{Preference: option + 1, InstanceType: o.InstanceType, Count: o.Count, Reason: *reason})
+	}
+	return skipped
+}
+
+// estimate gives no basis unless what is in the way has a known end, and no job of the same line is ahead.
+func (v *View) estimate(j *cluster.Job, position int) (cluster.Time, string) {
+	if j.Claim != nil && j.Claim.Earmark == nil {
+		return max(j.Claim.Ready, v.now), "at the latest, when the grace of the jobs that are stopping runs out"
+	}
+	if j.Claim != nil || v.planner.Decide(j, true) != nil {
+		return v.now, "there is room for it, or room can be made"
+	}
+	if j.Hold == nil && position > 1 {
+		return 0, ""
+	}
+	outlook := v.planner.Outlook(j, j.Hold != nil)
+	if outlook == nil || !outlook.Sure || outlook.Last == nil {
+		return 0, ""
+	}
+	if last := outlook.Last; outlook.Start != cmp.Or(last.Started, v.now).Add(last.Job.Contract) {
+		return outlook.Start, fmt.Sprintf("when job %s reaches its timeout", last.ID.Job)
+	}
+	return outlook.Start, fmt.Sprintf("when the contract of job %s ends", outlook.Last.ID.Job)
+}

@@ -1,0 +1,218 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/fit"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Gate says which nodes that are held for other jobs let this one in.
+func (p *Planner) Gate(j *cluster.Job) fit.Gate {
+	return func(n *cluster.Node, need cluster.Need) bool {
+		holder := n.HeldFor
+		switch {
+		case holder == j:
+			return true
+		case holder.Unbudgeted() != j.Unbudgeted():
+			// Unbudgeted work yields at once, and its own holds bind only its like.
+			return true
+		case holder.Hold.Start != cluster.Never && p.leavesBy(j, holder) <= holder.Hold.Start:
+			return true
+		case preemptible(j, holder):
+			// A team that is behind need not wait for the hold of one that is not.
+			if r := p.Ranking(j.Account.Budget.Policy); r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) {
+				return true
+			}
+		}
+		return leavesRoom(n, need, holder.Shape.Options[holder.Hold.Option].NeedOn(&n.Hardware))
+	}
+}
+
+// preemptible reports whether the job's attempts could ever be displaced by the other job, past their contract.
+func preemptible(j, by *cluster.Job) bool {
+	return j.Account != nil && by.Account != nil &&
+		j.Account.Budget.Policy == by.Account.Budget.Policy && *j.Account.Budget.Policy.Spec.Preemption
+}
+
+// leavesBy is when a job that started now would be out of the holder's way, or Never.
+func (p *Planner) leavesBy(j, holder *cluster.Job) cluster.Time {
+	leaves := cluster.Never
+	if j.Timeout > 0 {
+		leaves = p.now.Add(j.Timeout + j.Grace)
+	}
+	if preemptible(j, holder) {
+		leaves = min(leaves, p.now.Add(j.Contract+j.Grace))
+	}
+	return leaves
+}
+
+// leavesRoom reports whether a need uses only what the holder already has enough of.
+func leavesRoom(n *cluster.Node, need, held cluster.Need) bool {
+	left := &n.Available
+	return (need.Cards == 0 || held.Cards == 0 || left.CardsWith(held.Share)-need.Cards >= held.Cards) &&
+		(need.CPUs == 0 || held.CPUs == 0 || left.CPUs-need.CPUs >= held.CPUs) &&
+		(need.Memory == 0 || held.Memory == 0 || left.Memory-need.Memory >= held.Memory)
+}
+
+// Outlook is the nodes that a blocked job could have soonest.
+type Outlook struct {
+	cluster.Hold
+	// Sure means that everything in the way will have yielded or ended by Start, at today's ratios.
+	Sure bool
+	// Last is the attempt that Start waits for, if there is one.
+	Last *cluster.Attempt
+}
+
+// prospect is how soon one node could take a task.
+type prospect struct {
+	node *cluster.Node
+	// stuck counts what must end by itself first: GPUs, and a thousandth for each task.
+	stuck model.Milli
+	ready cluster.Time
+	last  *cluster.Attempt
+	held  bool
+}
+
+// Outlook picks the nodes for a hold, for the first preference that has enough
+// nodes which nobody else holds. It returns nil if none has. With asHolder it
+// counts on the rights that a hold gives.
+func (p *Planner) Outlook(j *cluster.Job, asHolder bool) *Outlook {
+	for option := range j.Shape.Options {
+		var best []prospect
+		for _, zone := range p.prospectsByZone(j, option, asHolder) {
+			if count := j.Shape.Options[option].Count; len(zone) >= count {
+				slices.SortFunc(zone, p.compareProspects)
+				if best == nil || p.compareProspects(zone[count-1], best[count-1]) < 0 {
+					best = zone[:count]
+				}
+			}
+		}
+		if best != nil {
+			return p.outlookOf(j, option, best)
+		}
+	}
+	return nil
+}
+
+func (p *Planner) outlookOf(j *cluster.Job, option int, chosen []prospect) *Outlook {
+	outlook := &Outlook{Hold: cluster.Hold{Option: option, Since: p.now}, Sure: true}
+	if j.Hold != nil {
+		outlook.Since = j.Hold.Since
+	}
+	slices.SortFunc(chosen, func(a, b prospect) int { return cmp.Compare(a.node.Ordinal, b.node.Ordinal) })
+	for _, c := range chosen {
+		outlook.Nodes = append(outlook.Nodes, c.node.Name)
+		outlook.Sure = outlook.Sure && c.stuck == 0
+		if c.ready > max(outlook.Start, p.now) {
+			outlook.Start, outlook.Last = c.ready, c.last
+		}
+	}
+	return outlook
+}
+
+// compareProspects keeps a node that is already held on a tie, so that a hold does not wander.
+func (p *Planner) compareProspects(a, b prospect) int {
+	order := cmp.Compare(a.stuck, b.stuck)
+	if order == 0 && a.stuck == 0 {
+		order = cmp.Compare(max(a.ready, p.now), max(b.ready, p.now))
+	}
+	switch {
+	case order != 0:
+		return order
+	case a.held && !b.held:
+		return -1
+	case b.held && !a.held:
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.ready, b.ready), cmp.Compare(a.node.Ordinal, b.node.Ordinal))
+}
+
+func (p *Planner) prospectsByZone(j *cluster.Job, option int, asHolder bool) [][]prospect {
+	r := p.rightsOf(j, option, anyAllowed, asHolder)
+	var zones [][]prospect
+	for _, m := range p.affordable(j, &j.Shape.Options[option]) {
+		zone := slices.IndexFunc(zones, func(z []prospect) bool { return len(z) > 0 && z[0].node.Zone == m.Group.Zone })
+		if zone < 0 {
+			zone, zones = len(zones), append(zones, make([]prospect, 0, len(m.Group.Nodes)))
+		}
+		for _, n := range m.Group.Nodes {
+			if n.Open() && (n.HeldFor == nil || n.HeldFor == j || n.HeldFor.Unbudgeted() && !j.Unbudgeted()) {
+				zones[zone] = append(zones[zone], p.prospectOf(&r, n, m.Need))
+			}
+		}
+	}
+	return zones
+}
+
+// obstacle is a task on a node, and when it could be out of the way.
+type obstacle struct {
+	task *cluster.Task
+	// sure is false for a task that has to end by itself. Its time is then its contract's end, or Never without a policy.
+	sure bool
+	at   cluster.Time
+}
+
+func (p *Planner) prospectOf(r *rights, n *cluster.Node, need cluster.Need) prospect {
+	result := prospect{node: n, held: n.HeldFor == r.job}
+	room := p.roomWithout(r.job, n, nil)
+	p.obstacles = p.obstacles[:0]
+	for _, task := range n.Tasks {
+		if task.Attempt.Stop == nil {
+			p.obstacles = append(p.obstacles, p.obstacleOf(r, task))
+		}
+	}
+	slices.SortStableFunc(p.obstacles, func(a, b obstacle) int {
+		switch {
+		case a.sure == b.sure:
+			return cmp.Compare(a.at, b.at)
+		case a.sure:
+			return -1
+		}
+		return 1
+	})
+	for _, o := range p.obstacles {
+		if room.Meets(need) {
+			return result
+		}
+		if !helps(room, need, &o.task.Slot) {
+			continue
+		}
+		room.Release(&o.task.Slot)
+		if !o.sure {
+			result.stuck += o.task.Need().GPUsOn(&n.Hardware) + 1
+		}
+		if o.at > result.ready {
+			result.ready, result.last = o.at, o.task.Attempt
+		}
+	}
+	if !room.Meets(need) {
+		// What is left belongs to claims, whose jobs have not even started.
+		result.stuck, result.ready, result.last = result.stuck+model.Milli(n.GPUs+1)*model.One, cluster.Never, nil
+	}
+	return result
+}
+
+// helps reports whether a slot has any of what the room is short of.
+func helps(room *cluster.Room, need cluster.Need, slot *cluster.Slot) bool {
+	return len(slot.GPUs) > 0 && room.CardsWith(need.Share) < need.Cards ||
+		slot.CPUs > 0 && room.CPUs < need.CPUs || slot.Memory > 0 && room.Memory < need.Memory
+}
+
+func (p *Planner) obstacleOf(r *rights, task *cluster.Task) obstacle {
+	a := task.Attempt
+	started := cmp.Or(a.Started, p.now)
+	switch rule := r.afterContract(a); {
+	case rule == Unbudgeted:
+		return obstacle{task, true, 0}
+	case rule != "":
+		return obstacle{task, true, started.Add(a.Job.Contract)}
+	case a.Job.Timeout > 0:
+		return obstacle{task, true, started.Add(a.Job.Timeout)}
+	case preemptible(a.Job, r.job):
+		return obstacle{task, false, started.Add(a.Job.Contract)}
+	}
+	return obstacle{task, false, cluster.Never}
+}

@@ -1,0 +1,182 @@
+// Package plan decides what one waiting job can do now: start, claim devices
+// that are being vacated, displace others, or hold nodes and wait. The matcher,
+// the ledger and every explanation ask this same code.
+package plan
+
+import (
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/fairshare"
+	"github.com/berth-scheduler/berth/internal/fit"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Planner answers for one state at one instant. Its nodes and policies must not
+// change meanwhile; after a change to a job's account, call Refresh.
+type Planner struct {
+	state    *cluster.State
+	now      cluster.Time
+	rankings map[*cluster.Policy]*fairshare.Ranking
+	demands  map[*cluster.Option]*Demand
+
+	// Scratch space, since a search visits every node.
+	room      cluster.Room
+	targets   []target
+	spare     []target
+	obstacles []obstacle
+}
+
+// New returns a planner, and advances the state's contracts to now.
+func New(s *cluster.State, now cluster.Time) *Planner {
+	s.Advance(now)
+	return &Planner{state: s, now: now, rankings: map[*cluster.Policy]*fairshare.Ranking{}, demands: map[*cluster.Option]*Demand{}}
+}
+
+// Ranking returns the ranking of a policy.
+func (p *Planner) Ranking(policy *cluster.Policy) *fairshare.Ranking {
+	r := p.rankings[policy]
+	if r == nil {
+		r = fairshare.Rank(policy, p.now)
+		p.rankings[policy] = r
+	}
+	return r
+}
+
+// Refresh ranks again after a job has started, stopped or claimed.
+func (p *Planner) Refresh(j *cluster.Job) {
+	if j.Account != nil {
+		if r := p.rankings[j.Account.Budget.Policy]; r != nil {
+			r.Refresh(j.Account.Budget)
+		}
+	}
+}
+
+// Demand is what an option comes to on the cluster's hardware.
+type Demand struct {
+	Matches []fit.Match
+	// Possible means that one zone has enough open nodes that suit.
+	Possible bool
+	// LeastGPUs and MostGPUs are for the whole gang, as are its charges LeastRate and MostRate.
+	LeastGPUs, MostGPUs, LeastRate, MostRate model.Milli
+}
+
+// Demand works out an option's demand once.
+func (p *Planner) Demand(o *cluster.Option) *Demand {
+	if d := p.demands[o]; d != nil {
+		return d
+	}
+	d := &Demand{Matches: fit.Matches(p.state, o)}
+	d.Possible = fit.LargestZone(d.Matches, (*cluster.Group).OpenNodes) >= o.Count
+	for i, m := range d.Matches {
+		each := m.Need.GPUsOn(&m.Group.Hardware)
+		gpus, rate := each*model.Milli(o.Count), p.state.Weigh(m.Group.InstanceType, each)*model.Milli(o.Count)
+		if i == 0 {
+			d.LeastGPUs, d.LeastRate = gpus, rate
+		}
+		d.LeastGPUs, d.MostGPUs = min(d.LeastGPUs, gpus), max(d.MostGPUs, gpus)
+		d.LeastRate, d.MostRate = min(d.LeastRate, rate), max(d.MostRate, rate)
+	}
+	p.demands[o] = d
+	return d
+}
+
+// Capping returns the budget whose hard cap rules the option out on every kind of node, or nil.
+func (p *Planner) Capping(j *cluster.Job, o *cluster.Option) *cluster.Budget {
+	return fairshare.Capping(j, p.Demand(o).LeastRate, p.now)
+}
+
+// affordable leaves out the hardware whose weight would take the job over a hard cap.
+func (p *Planner) affordable(j *cluster.Job, o *cluster.Option) []fit.Match {
+	d := p.Demand(o)
+	if !d.Possible {
+		return nil
+	}
+	if fairshare.Capping(j, d.MostRate, p.now) == nil {
+		return d.Matches
+	}
+	var matches []fit.Match
+	for _, m := range d.Matches {
+		rate := p.state.Weigh(m.Group.InstanceType, m.Need.GPUsOn(&m.Group.Hardware)) * model.Milli(o.Count)
+		if fairshare.Capping(j, rate, p.now) == nil {
+			matches = append(matches, m)
+		}
+	}
+	return matches
+}
+
+// Viable reports whether only other jobs stand between this one and a start.
+func (p *Planner) Viable(j *cluster.Job) bool {
+	for i := range j.Shape.Options {
+		if len(p.affordable(j, &j.Shape.Options[i])) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Debug reports whether the job is a debug job, whichever preference it gets.
+func (p *Planner) Debug(j *cluster.Job) bool {
+	if j.Account == nil || !fairshare.ShortAndNew(&j.Terms) {
+		return false
+	}
+	var gpus model.Milli
+	for i := range j.Shape.Options {
+		gpus = max(gpus, p.Demand(&j.Shape.Options[i]).MostGPUs)
+	}
+	return p.Ranking(j.Account.Budget.Policy).Debug(j, gpus)
+}
+
+// Plan is how a job gets its devices.
+type Plan struct {
+	cluster.Placement
+	// Immediate means that the devices are available now. Otherwise the job
+	// claims them, and starts once the victims and any other stopping attempts have left.
+	Immediate bool
+	Victims   []Victim
+}
+
+// Victim is an attempt to preempt, and the rule that allows it.
+type Victim struct {
+	Attempt *cluster.Attempt
+	Rule    Rule
+}
+
+// Decide returns nil if the job has to wait. With preempt false it names no victims.
+//
+// Devices that unbudgeted work has count as available, so the first preference
+// that fits on idle or unbudgeted devices wins. Only if none does are budgeted victims considered.
+func (p *Planner) Decide(j *cluster.Job, preempt bool) *Plan {
+	preempt = preempt && !j.Unbudgeted()
+	for option := range j.Shape.Options {
+		if plan := p.OnIdle(j, option); plan != nil {
+			return plan
+		}
+		if preempt && p.state.UnbudgetedAttempts > 0 {
+			if plan := p.search(j, option, unbudgetedOnly); plan != nil && len(plan.Victims) > 0 {
+				return plan
+			}
+		}
+	}
+	if j.Account == nil {
+		return nil
+	}
+	reach := nobody
+	if preempt {
+		reach = anyAllowed
+	}
+	for option := range j.Shape.Options {
+		if plan := p.search(j, option, reach); plan != nil {
+			return plan
+		}
+	}
+	return nil
+}
+
+// OnIdle places one option on devices that are available now, or returns nil.
+func (p *Planner) OnIdle(j *cluster.Job, option int) *Plan {
+	o := &j.Shape.Options[option]
+	slots := fit.Place(p.affordable(j, o), o.Count, p.Gate(j))
+	if slots == nil {
+		return nil
+	}
+	return &Plan{Placement: cluster.Placement{Option: option, Slots: slots}, Immediate: true}
+}

@@ -1,0 +1,260 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/fit"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// target is a task that a search may displace.
+type target struct {
+	task *cluster.Task
+	rule Rule
+	cost float64
+}
+
+// site is a node that could take one of the job's tasks, at the price of some victims.
+type site struct {
+	node    *cluster.Node
+	need    cluster.Need
+	victims []target
+	cost    float64
+	// newest is when its youngest victim was placed.
+	newest cluster.Time
+}
+
+// search finds the placement first, and then only the victims that it needs.
+// It returns nil unless the whole option would fit.
+func (p *Planner) search(j *cluster.Job, option int, reach reach) *Plan {
+	o := &j.Shape.Options[option]
+	matches := p.affordable(j, o)
+	if len(matches) == 0 {
+		return nil
+	}
+	r := p.rightsOf(j, option, reach, j.Hold != nil)
+	if !p.worthSearching(&r, matches, o) {
+		return nil
+	}
+	var best []site
+	var bestCost float64
+	for _, sites := range p.sitesByZone(&r, matches, o.Count) {
+		if chosen, cost := p.cheapestSites(&r, sites, o.Count); chosen != nil && (best == nil || cost < bestCost) {
+			best, bestCost = chosen, cost
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	plan := &Plan{Placement: cluster.Placement{Option: option}, Victims: p.neededVictims(j, best)}
+	for _, s := range best {
+		plan.Slots = append(plan.Slots, fit.SlotIn(s.node, p.roomWithout(j, s.node, plan.Victims), s.need))
+	}
+	return plan
+}
+
+func (p *Planner) worthSearching(r *rights, matches []fit.Match, o *cluster.Option) bool {
+	gpus, anyone := r.mostGPUs(p.state)
+	for _, m := range matches {
+		gpus += m.Group.FreeGPUs
+	}
+	// Each task's share was rounded up, by less than a thousandth.
+	return anyone && gpus+model.Milli(o.Count) > r.gpus
+}
+
+// sitesByZone lists the nodes that the job could have. For a single task it keeps only the best.
+func (p *Planner) sitesByZone(r *rights, matches []fit.Match, count int) [][]site {
+	var zones [][]site
+	gate := p.Gate(r.job)
+	for _, m := range matches {
+		for _, n := range m.Group.Nodes {
+			// Another's earmark may mean victims here that are not named yet.
+			if !n.Open() || n.Earmarks > 0 && ownSlot(r.job, n) == nil || n.HeldFor != nil && !gate(n, m.Need) {
+				continue
+			}
+			s, ok := p.clear(r, n, m.Need, nil)
+			if !ok {
+				continue
+			}
+			zone := slices.IndexFunc(zones, func(sites []site) bool { return count == 1 || sites[0].node.Zone == n.Zone })
+			switch {
+			case zone < 0:
+				zones = append(zones, []site{s.kept()})
+			case count > 1:
+				zones[zone] = append(zones[zone], s.kept())
+			case compareSites(s, zones[0][0]) < 0:
+				zones[0][0] = s.kept()
+			}
+		}
+	}
+	return zones
+}
+
+// kept copies the victims out of the planner's scratch space.
+func (s site) kept() site {
+	s.victims = slices.Clone(s.victims)
+	return s
+}
+
+// compareSites puts first the cheapest, then the one whose victim has least work to lose.
+func compareSites(a, b site) int {
+	return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(b.newest, a.newest), cmp.Compare(a.node.Ordinal, b.node.Ordinal))
+}
+
+// cheapestSites takes nodes one at a time. A victim that spans nodes is free on the others once it is chosen.
+func (p *Planner) cheapestSites(r *rights, sites []site, count int) (chosen []site, cost float64) {
+	if len(sites) < count {
+		return nil, 0
+	}
+	slices.SortFunc(sites, compareSites)
+	var gangs []*cluster.Attempt
+	for len(chosen) < count {
+		next, known := sites[0], len(gangs)
+		sites, chosen, cost = sites[1:], append(chosen, next), cost+next.cost
+		for _, t := range next.victims {
+			if a := t.task.Attempt; len(a.Tasks) > 1 && !slices.Contains(gangs, a) {
+				gangs = append(gangs, a)
+			}
+		}
+		if len(gangs) == known {
+			continue
+		}
+		for i, s := range sites {
+			if slices.ContainsFunc(s.node.Tasks, func(t *cluster.Task) bool { return slices.Contains(gangs[known:], t.Attempt) }) {
+				cheaper, _ := p.clear(r, s.node, s.need, gangs)
+				sites[i] = cheaper.kept()
+			}
+		}
+		slices.SortFunc(sites, compareSites)
+	}
+	return chosen, cost
+}
+
+// clear finds a cheap set of victims that makes room on one node. Its victims are valid until the next call.
+func (p *Planner) clear(r *rights, n *cluster.Node, need cluster.Need, free []*cluster.Attempt) (site, bool) {
+	best := site{node: n, need: need}
+	room := p.roomWithout(r.job, n, nil)
+	if room.Meets(need) {
+		return best, true
+	}
+	p.targets = p.targets[:0]
+	for _, task := range n.Tasks {
+		if rule := r.over(task.Attempt); rule != "" {
+			p.targets = append(p.targets, target{task: task, rule: rule})
+			room.Release(&task.Slot)
+		}
+	}
+	if len(p.targets) == 0 || !room.Meets(need) {
+		return best, false
+	}
+	sameSize := true
+	for i := range p.targets {
+		t := &p.targets[i]
+		if !slices.Contains(free, t.task.Attempt) {
+			t.cost = r.cost(t.task.Attempt)
+		}
+		sameSize = sameSize && t.size() == p.targets[0].size()
+	}
+	// Cheapest first finds a good set of small victims, and best value first a good large one.
+	best.victims, best.cost = p.pick(r.job, n, need, p.targets, func(t target) float64 { return t.cost })
+	if !sameSize {
+		p.spare = append(p.spare[:0], p.targets...)
+		if victims, cost := p.pick(r.job, n, need, p.spare, func(t target) float64 { return t.cost / t.size() }); cost < best.cost {
+			best.victims, best.cost = victims, cost
+		}
+	}
+	for _, t := range best.victims {
+		best.newest = max(best.newest, t.task.Attempt.Placed)
+	}
+	return best, true
+}
+
+// size is never 0, so that a task without GPUs has the worst value.
+func (t target) size() float64 { return float64(len(t.task.GPUs))*float64(t.task.Share) + 1 }
+
+// pick removes targets in order until the need is met, then spares those that
+// turn out not to be needed, dearest first. It permutes targets, and returns a prefix.
+func (p *Planner) pick(j *cluster.Job, n *cluster.Node, need cluster.Need, targets []target, key func(target) float64) ([]target, float64) {
+	slices.SortFunc(targets, func(a, b target) int {
+		x, y := a.task.Attempt, b.task.Attempt
+		if order := cmp.Compare(key(a), key(b)); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(x.Job.Priority, y.Job.Priority), cmp.Compare(y.Placed, x.Placed), y.ID.Compare(x.ID))
+	})
+	room := p.roomWithout(j, n, nil)
+	taken := 0
+	for ; !room.Meets(need); taken++ {
+		room.Release(&targets[taken].task.Slot)
+	}
+	cost := 0.0
+	for i := taken - 1; i >= 0; i-- {
+		if room.Take(&targets[i].task.Slot); room.Meets(need) {
+			taken--
+			targets[i], targets[taken] = targets[taken], targets[i]
+		} else {
+			room.Release(&targets[i].task.Slot)
+			cost += targets[i].cost
+		}
+	}
+	return targets[:taken], cost
+}
+
+// neededVictims joins the sites' victims, and spares any that a gang chosen for a later node has made needless.
+func (p *Planner) neededVictims(j *cluster.Job, sites []site) []Victim {
+	var victims []Victim
+	spanning := false
+	for _, s := range sites {
+		for _, t := range s.victims {
+			if v := (Victim{t.task.Attempt, t.rule}); !slices.Contains(victims, v) {
+				victims, spanning = append(victims, v), spanning || len(v.Attempt.Tasks) > 1
+			}
+		}
+	}
+	for i := 0; spanning && i < len(victims); i++ {
+		if p.needless(j, sites, victims, i) {
+			victims = slices.Delete(victims, i, i+1)
+			i--
+		}
+	}
+	return victims
+}
+
+// needless reports whether every site has room even if victim i is spared.
+func (p *Planner) needless(j *cluster.Job, sites []site, victims []Victim, i int) bool {
+	others := slices.Delete(slices.Clone(victims), i, i+1)
+	return !slices.ContainsFunc(sites, func(s site) bool {
+		vacated := slices.ContainsFunc(s.node.Tasks, func(t *cluster.Task) bool { return t.Attempt == victims[i].Attempt })
+		return vacated && !p.roomWithout(j, s.node, others).Meets(s.need)
+	})
+}
+
+// roomWithout is what the job would have on a node once the victims and all
+// stopping attempts had left. It is valid until the next call.
+func (p *Planner) roomWithout(j *cluster.Job, n *cluster.Node, victims []Victim) *cluster.Room {
+	p.room.Set(&n.Settled)
+	if slot := ownSlot(j, n); slot != nil {
+		p.room.Release(slot)
+	}
+	for _, v := range victims {
+		for _, task := range v.Attempt.Tasks {
+			if task.Host == n {
+				p.room.Release(&task.Slot)
+			}
+		}
+	}
+	return &p.room
+}
+
+func ownSlot(j *cluster.Job, n *cluster.Node) *cluster.Slot {
+	if j.Claim != nil {
+		for i := range j.Claim.Slots {
+			if j.Claim.Slots[i].Node == n.Name {
+				return &j.Claim.Slots[i]
+			}
+		}
+	}
+	return nil
+}

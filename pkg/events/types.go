@@ -1,0 +1,148 @@
+package events
+
+import (
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// The types of event, each with the type of its data.
+const (
+	JobSubmitted = "io.berth.job.submitted.v1" // Submission on the audit stream; model.JobSpec on berth.submit
+	JobWaiting   = "io.berth.job.waiting.v1"   // JobChange
+	JobHeld      = "io.berth.job.held.v1"      // Hold
+	JobEarmarked = "io.berth.job.earmarked.v1" // Claim
+	JobClaimed   = "io.berth.job.claimed.v1"   // Claim
+	JobSelected  = "io.berth.job.selected.v1"  // Selection
+	JobStopping  = "io.berth.job.stopping.v1"  // AttemptChange
+	JobPreempted = "io.berth.job.preempted.v1" // AttemptChange
+	JobRequeued  = "io.berth.job.requeued.v1"  // JobChange
+	JobSucceeded = "io.berth.job.succeeded.v1" // JobChange
+	JobFailed    = "io.berth.job.failed.v1"    // JobChange
+	JobCancelled = "io.berth.job.cancelled.v1" // JobChange
+
+	HoldReleased  = "io.berth.hold.released.v1"  // JobChange
+	ClaimReleased = "io.berth.claim.released.v1" // JobChange
+	TaskStarted   = "io.berth.task.started.v1"   // TaskChange
+	TaskEnded     = "io.berth.task.ended.v1"     // TaskChange
+	AttemptEnded  = "io.berth.attempt.ended.v1"  // AttemptChange
+	BudgetDebited = "io.berth.budget.debited.v1" // Debit
+
+	NodeJoined  = "io.berth.node.joined.v1"  // NodeChange
+	NodeLost    = "io.berth.node.lost.v1"    // NodeChange
+	NodeDrained = "io.berth.node.drained.v1" // NodeChange
+	NodeResumed = "io.berth.node.resumed.v1" // NodeChange
+	NodeRemoved = "io.berth.node.removed.v1" // NodeChange
+
+	ResourceApplied = "io.berth.resource.applied.v1" // ResourceChange
+	ResourceDeleted = "io.berth.resource.deleted.v1" // ResourceChange
+	RequestRefused  = "io.berth.request.refused.v1"  // Refusal
+	MatcherElected  = "io.berth.matcher.elected.v1"  // Cause
+)
+
+// Cause is part of the data of every event that Berth publishes.
+type Cause struct {
+	// Actor is an authenticated user, "node:NAME", "service:matcher" or "service:ledger".
+	Actor string `json:"actor"`
+}
+
+// Submission is a job as it was accepted. Its environment is left out, but for the names.
+type Submission struct {
+	Cause
+	model.JobSpec
+	EnvNames []string `json:"env_names,omitempty"`
+}
+
+// Selection says which preference won, how long the job waited, and why each earlier one was passed over.
+type Selection struct {
+	Cause
+	model.Selection
+	Name    string       `json:"name"`
+	User    string       `json:"user"`
+	Queue   string       `json:"queue"`
+	Budget  string       `json:"budget,omitempty"`
+	Attempt int          `json:"attempt"`
+	Tasks   []model.Task `json:"tasks"`
+}
+
+// JobChange is a change in a job that concerns no one attempt.
+type JobChange struct {
+	Cause
+	Reason   *model.Reason `json:"reason,omitempty"`
+	ExitCode *int          `json:"exit_code,omitempty"`
+}
+
+// Hold names the nodes that are kept for a job.
+type Hold struct {
+	Cause
+	Preference int      `json:"preference"`
+	Nodes      []string `json:"nodes"`
+	// Start is when what is in the way will have yielded, if that is known and still to come.
+	Start *time.Time `json:"start,omitempty"`
+}
+
+// Claim names the nodes on which a job will start once others have left.
+type Claim struct {
+	Cause
+	Preference int      `json:"preference"`
+	Nodes      []string `json:"nodes"`
+	// Victims are the jobs that were preempted for it.
+	Victims []string `json:"victims,omitempty"`
+}
+
+// AttemptChange is an order to stop an attempt, or its end.
+type AttemptChange struct {
+	Cause
+	Attempt     int                 `json:"attempt"`
+	Outcome     model.Outcome       `json:"outcome"`
+	Reason      *model.Reason       `json:"reason,omitempty"`
+	PreemptedBy *model.Displacement `json:"preempted_by,omitempty"`
+	// PlacedAt and EndedAt are set at the end, and bound the time that is charged.
+	PlacedAt *time.Time `json:"placed_at,omitempty"`
+	EndedAt  *time.Time `json:"ended_at,omitempty"`
+}
+
+// TaskChange is the start or the end of one task.
+type TaskChange struct {
+	Cause
+	Attempt  int       `json:"attempt"`
+	Rank     int       `json:"rank"`
+	Node     string    `json:"node"`
+	At       time.Time `json:"at"`
+	ExitCode *int      `json:"exit_code,omitempty"`
+}
+
+// Debit is what one attempt cost its budget.
+type Debit struct {
+	Cause
+	Attempt  int           `json:"attempt"`
+	Policy   string        `json:"policy"`
+	Budget   string        `json:"budget"`
+	Amount   model.GPUTime `json:"milligpu_ms"`
+	GPUHours float64       `json:"gpu_hours"`
+}
+
+// NodeChange is a change in a node.
+type NodeChange struct {
+	Cause
+	Node string `json:"node"`
+	// Hardware is set when the node joins.
+	Hardware *model.Hardware `json:"hardware,omitempty"`
+	// Deadline is set for a drain that has one.
+	Deadline *time.Time `json:"deadline,omitempty"`
+}
+
+// ResourceChange is a resource that was applied or deleted.
+type ResourceChange struct {
+	Cause
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Resource is set when it was applied.
+	Resource *model.Object `json:"resource,omitempty"`
+}
+
+// Refusal is a request that changed nothing, and why.
+type Refusal struct {
+	Cause
+	Problems model.Problems `json:"problems"`
+}

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -51,7 +54,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		// Cobra's own errors are untyped, and all are about flags and arguments.
 		notef(root, "berth: %s\nSee \"%s --help\".", err, command.CommandPath())
 		return exitUsage
-	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))):
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) && !errors.As(err, new(*exitError)):
 		return exitInterrupted
 	}
 	return reportError(root, err)
@@ -69,6 +72,8 @@ func onRun(command *cobra.Command, notify func()) {
 	}
 }
 
+var badRequestStatuses = []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
+
 func reportError(cmd *cobra.Command, err error) int {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		if exit.cause != nil {
@@ -77,17 +82,20 @@ func reportError(cmd *cobra.Command, err error) int {
 		return exit.status
 	}
 	if problems, ok := errors.AsType[model.Problems](err); ok && len(problems) > 0 {
-		printProblems(cmd, "", problems)
+		printProblems(cmd, problems)
 		return exitUsage
 	}
 	notef(cmd, "berth: %s", err)
+	if refusal, ok := errors.AsType[*client.Error](err); ok && slices.Contains(badRequestStatuses, refusal.Status) {
+		return exitUsage
+	}
 	return exitFailed
 }
 
-func printProblems(cmd *cobra.Command, prefix string, problems model.Problems) {
+func printProblems(cmd *cobra.Command, problems model.Problems) {
 	for _, p := range problems {
 		p.File, p.Path, p.Message, p.Hint = render.Escape(p.File), render.Escape(p.Path), render.Escape(p.Message), render.Escape(p.Hint)
-		notef(cmd, "%s%s", prefix, p)
+		notef(cmd, "%s", p)
 	}
 }
 

@@ -117,3 +117,47 @@ func readInput(cmd *cobra.Command, path string, limit int64) (name string, data 
 	}
 	return name, content, nil
 }
+
+// fileValue is a flag that refuses a second file, which would otherwise replace the first unseen.
+type fileValue string
+
+func addFileFlag(cmd *cobra.Command, target *string, usage string) {
+	cmd.Flags().VarP((*fileValue)(target), "file", "f", usage)
+}
+
+func (f *fileValue) Type() string   { return "file" }
+func (f *fileValue) String() string { return string(*f) }
+
+func (f *fileValue) Set(text string) error {
+	if *f != "" {
+		return fmt.Errorf("%s was given already; put several documents in one file, with --- between them", *f)
+	}
+	*f = fileValue(text)
+	return nil
+}
+
+// printList prints items in the format that was asked for; -q prints their names.
+func printList[T any](cmd *cobra.Command, out *output, items []T, name func(T) string, table func() *render.Table) error {
+	switch {
+	case out.quiet:
+		return printLines(cmd, items, name)
+	case out.json():
+		return render.JSONList(cmd.OutOrStdout(), items)
+	case out.format == formatYAML:
+		return render.YAML(cmd.OutOrStdout(), items)
+	}
+	return out.printTable(cmd, table())
+}
+
+func printLines[T any](cmd *cobra.Command, items []T, line func(T) string) error {
+	var text strings.Builder
+	for _, item := range items {
+		text.WriteString(render.Escape(line(item)) + "\n")
+	}
+	return printText(cmd, text.String())
+}
+
+func printText(cmd *cobra.Command, text string) error {
+	_, err := io.WriteString(cmd.OutOrStdout(), text)
+	return err
+}

@@ -31,8 +31,10 @@ the "berth dev" that runs with the default data directory.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	addGroup(root, "Jobs")
-	addGroup(root, "Cluster")
+	addGroup(root, "Jobs", newSubmitCommand(), newRunCommand(), newJobsCommand(), newStatusCommand(), newWhyCommand(),
+		newLogsCommand(), newWaitCommand(), newCancelCommand())
+	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
+		newApplyCommand(), newGetCommand(), newDeleteCommand(), newExportCommand())
 	addGroup(root, "Run Berth")
 	return root
 }

@@ -89,7 +89,7 @@ func (d Document) Validate() model.Problems {
 		ps = d.Resource.Validate()
 	}
 	ps = slices.DeleteFunc(ps, func(p model.Problem) bool {
-		return slices.ContainsFunc(d.failed, func(path string) bool { return within(p.Path, path) || within(path, p.Path) })
+		return slices.ContainsFunc(d.failed, func(path string) bool { return Within(p.Path, path) || Within(path, p.Path) })
 	})
 	return d.Locate(ps[:min(len(ps), maxProblems+1)])
 }

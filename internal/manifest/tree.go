@@ -73,7 +73,7 @@ func (n *node) locate(path string) position {
 		// The longest key wins, since a variable's name may hold dots.
 		var found entry
 		for _, e := range n.entries {
-			if len(e.key) > len(found.key) && within(path, e.key) {
+			if len(e.key) > len(found.key) && Within(path, e.key) {
 				found = e
 			}
 		}
@@ -88,8 +88,8 @@ func (n *node) locate(path string) position {
 	return at
 }
 
-// within reports whether path is the field outer, or lies below it.
-func within(path, outer string) bool {
+// Within reports whether path is the field outer, or lies below it.
+func Within(path, outer string) bool {
 	rest, ok := strings.CutPrefix(path, outer)
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }

@@ -171,7 +171,7 @@ func (w *workloadReader) validate(spec model.JobSpec, cells int, failed []*colum
 		w.firstLine[spec.Name] = w.at(0).line
 	}
 	for _, p := range problems {
-		index := slices.IndexFunc(w.header, func(c *column) bool { return c != nil && c.field != "" && within(p.Path, c.field) })
+		index := slices.IndexFunc(w.header, func(c *column) bool { return c != nil && c.field != "" && Within(p.Path, c.field) })
 		if index < 0 {
 			w.report.add(w.at(0), p.Path, p.Hint, "%s", p.Message)
 		} else if c := w.header[index]; !slices.Contains(failed, c) {

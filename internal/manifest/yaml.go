@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	// maxYAMLBytes and maxKeys are low because the parser's time grows faster than its input.
-	maxYAMLBytes = 2 << 20
-	maxKeys      = 10_000
 	// maxAliasBytes bounds what the aliases of a file stand for, at nodeBytes a value plus its text.
 	maxAliasBytes = 16 << 20
 	nodeBytes     = 16
@@ -31,13 +28,16 @@ type yamlParser struct {
 }
 
 func parseYAML(r *report, part section, aliasBytes *int) []*node {
-	if len(part.text) > maxYAMLBytes {
-		r.add(position{part.firstLine, 1}, "", "split it with ---, or write it as JSON", "the document is larger than %d MiB and is not valid JSON", maxYAMLBytes>>20)
+	p := yamlParser{report: r, firstLine: part.firstLine, anchors: map[string]*node{}, aliasBytes: aliasBytes}
+	if strings.HasPrefix(part.text, "//") || strings.HasPrefix(part.text, "```") {
+		p.refuse(p.position(nil), "remove the line; a comment starts with #", "a // comment or a Markdown fence is not YAML or JSON")
 		return nil
 	}
-	p := yamlParser{report: r, firstLine: part.firstLine, anchors: map[string]*node{}, aliasBytes: aliasBytes}
+	if !p.checkText(part.text) {
+		return nil
+	}
 	tokens := lexer.Tokenize(part.text)
-	if !p.checkLimits(tokens) {
+	if !p.checkTokens(tokens) {
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -71,42 +71,10 @@ func (p *yamlParser) syntaxError(part section, err error) {
 	}
 	if lines, index := strings.Split(part.text, "\n"), at.line-p.firstLine; index < len(lines) && strings.HasPrefix(strings.TrimLeft(lines[index], " "), "\t") {
 		hint = "indent YAML with spaces, not tabs"
+	} else if strings.ContainsRune(part.text, '\u00a0') {
+		hint = "the document holds no-break spaces, as text copied from a web page may; replace them with plain ones"
 	}
 	p.report.add(at, "", hint, "this is not valid YAML or JSON: %s", strings.ReplaceAll(message, "\t", "tab"))
-}
-
-// checkLimits bounds nesting and keys before the recursive parser meets them.
-func (p *yamlParser) checkLimits(tokens token.Tokens) bool {
-	type block struct{ column, keys int }
-	var open []block
-	brackets := 0
-	for _, t := range tokens {
-		switch {
-		case t.Type == token.SequenceStartType || t.Type == token.MappingStartType:
-			brackets++
-		case t.Type == token.SequenceEndType || t.Type == token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case brackets == 0 && (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType || t.NextType() == token.MappingValueType):
-			for len(open) > 0 && open[len(open)-1].column > t.Position.Column {
-				open = open[:len(open)-1]
-			}
-			if len(open) == 0 || open[len(open)-1].column < t.Position.Column {
-				open = append(open, block{column: t.Position.Column})
-			}
-			if t.Type != token.SequenceEntryType {
-				open[len(open)-1].keys++
-			}
-			if open[len(open)-1].keys > maxKeys {
-				p.report.add(p.position(t), "", "put long input in a file of its own", "a mapping has more than %d keys", maxKeys)
-				return false
-			}
-		}
-		if brackets+len(open) > maxDepth {
-			p.report.tooDeep(p.position(t))
-			return false
-		}
-	}
-	return true
 }
 
 func (p *yamlParser) refuse(at position, hint, format string, args ...any) *node {

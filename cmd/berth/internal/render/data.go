@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 
 	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/token"
 )
 
 // JSON prints one value, indented.
@@ -14,6 +17,41 @@ func JSON(w io.Writer, value any) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
+}
+
+// JSONStream prints items as they come: as an array, or as one to a line for a stream with no end.
+type JSONStream struct {
+	To      io.Writer
+	Endless bool
+	started bool
+}
+
+// Add prints an item.
+func (s *JSONStream) Add(item any) error {
+	text, err := json.Marshal(item)
+	switch {
+	case err != nil:
+	case s.Endless:
+		_, err = fmt.Fprintf(s.To, "%s\n", text)
+	case s.started:
+		_, err = fmt.Fprintf(s.To, ",\n  %s", text)
+	default:
+		_, err = fmt.Fprintf(s.To, "[\n  %s", text)
+	}
+	s.started = true
+	return err
+}
+
+// Close ends the array.
+func (s *JSONStream) Close() (err error) {
+	switch {
+	case s.Endless:
+	case s.started:
+		_, err = io.WriteString(s.To, "\n]\n")
+	default:
+		_, err = io.WriteString(s.To, "[]\n")
+	}
+	return err
 }
 
 // JSONList prints an array, which is [] and never null when there are no items.
@@ -27,10 +65,7 @@ func JSONList[T any](w io.Writer, items []T) error {
 // YAML prints a document for each item, with the names and order of its JSON.
 func YAML[T any](w io.Writer, items []T) error {
 	for i, item := range items {
-		text, err := json.Marshal(item)
-		if err == nil {
-			text, err = yaml.JSONToYAML(text)
-		}
+		text, err := toYAML(item)
 		if err != nil {
 			return fmt.Errorf("write YAML: %w", err)
 		}
@@ -42,4 +77,26 @@ func YAML[T any](w io.Writer, items []T) error {
 		}
 	}
 	return nil
+}
+
+func toYAML(item any) ([]byte, error) {
+	text, err := json.Marshal(item)
+	if err != nil {
+		return nil, err
+	}
+	var ordered any
+	if err := yaml.UnmarshalWithOptions(text, &ordered, yaml.UseOrderedMap()); err != nil {
+		return nil, err
+	}
+	return yaml.MarshalWithOptions(ordered, yaml.AutoInt(), yaml.CustomMarshaler(yamlString))
+}
+
+var plainWord = regexp.MustCompile(`^[\w/][\w./-]*$`)
+
+// yamlString quotes all but simple words: the library leaves bare some text that reads back differently.
+func yamlString(text string) ([]byte, error) {
+	if plainWord.MatchString(text) && !token.IsNeedQuoted(text) {
+		return []byte(text), nil
+	}
+	return []byte(strconv.Quote(text)), nil
 }

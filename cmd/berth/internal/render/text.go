@@ -44,7 +44,7 @@ func isUnsafe(char rune) bool {
 
 // Span writes a duration in its two largest units, as in 3h12m.
 func Span(d time.Duration) string {
-	precision := time.Millisecond
+	var precision time.Duration
 	switch {
 	case d >= 24*time.Hour:
 		precision = time.Hour
@@ -52,8 +52,10 @@ func Span(d time.Duration) string {
 		precision = time.Minute
 	case d >= time.Second:
 		precision = time.Second
+	default:
+		return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
 	}
-	return model.Duration(max(d, 0).Truncate(precision)).String()
+	return model.Duration(d.Truncate(precision)).String()
 }
 
 func seconds(count float64) string {

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"time"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/client"
+)
+
+func newEventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Print the audit trail",
+		Long: `Print every change in the cluster, in order, with who caused it.
+
+-o json gives CloudEvents: an array, or with --follow one event to a line.`,
+		Example: `  berth events --job 42
+  berth events --follow -o json`,
+		Args: arguments(0, 0),
+	}
+	var query client.EventQuery
+	cmd.Flags().StringVar(&query.Job, "job", "", "only the events of this job")
+	cmd.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on with new events until Ctrl-C")
+	out := addOutputFlag(cmd, formatWide).withHeadersFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {
+		if out.json() {
+			stream := render.JSONStream{To: cmd.OutOrStdout(), Endless: query.Follow}
+			if err := berth.Events(cmd.Context(), query, func(e *event.Event) error { return stream.Add(e) }); err != nil {
+				return err
+			}
+			return stream.Close()
+		}
+		header := render.EventHeader()
+		if out.noHeaders {
+			header = ""
+		}
+		return berth.Events(cmd.Context(), query, func(e *event.Event) error {
+			text := header + render.Event(e, time.Local, out.wide())
+			header = ""
+			return printText(cmd, text)
+		})
+	})
+	return cmd
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func newExportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export [--cluster FILE]",
+		Short: "Write the job history as a workload for the simulator",
+		Long: `Write the cluster's jobs to stdout as a workload CSV for "berth sim". A job's
+duration is the time that its attempts ran. What is left out is told on stderr.`,
+		Example: `  berth export --cluster cluster.yaml > jobs.csv
+  berth sim --cluster cluster.yaml --jobs jobs.csv`,
+		Args: arguments(0, 0),
+	}
+	clusterFile := cmd.Flags().String("cluster", "", "also write the nodes, as a Fleet, and the resources to this `file`")
+	out := addOutputFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {
+		if *clusterFile == "-" {
+			return usagef("stdout takes the jobs, so --cluster needs a file")
+		}
+		jobs, err := berth.Jobs(cmd.Context(), client.JobFilter{All: true})
+		if err != nil {
+			return err
+		}
+		if *clusterFile != "" {
+			if err := exportCluster(cmd.Context(), berth, *clusterFile); err != nil {
+				return err
+			}
+		}
+		past := newHistory(jobs, time.Now())
+		if err := printWorkload(cmd, past.jobs, out); err != nil {
+			return err
+		}
+		for _, note := range past.notes() {
+			notef(cmd, "berth: %s", note)
+		}
+		return nil
+	})
+	return cmd
+}
+
+func printWorkload(cmd *cobra.Command, jobs []manifest.WorkloadJob, out *output) error {
+	if !out.json() {
+		return manifest.WriteWorkload(cmd.OutOrStdout(), jobs)
+	}
+	type row struct {
+		Submit   float64       `json:"submit_s"`
+		Duration float64       `json:"duration_s"`
+		Spec     model.JobSpec `json:"spec"`
+	}
+	rows := make([]row, len(jobs))
+	for i, job := range jobs {
+		rows[i] = row{job.Submit.Seconds(), job.Duration.Seconds(), job.Spec}
+	}
+	return render.JSONList(cmd.OutOrStdout(), rows)
+}
+
+func exportCluster(ctx context.Context, berth *client.Client, path string) error {
+	nodes, err := berth.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	resources, err := fetchResources(ctx, berth, model.StoredKinds())
+	if err != nil {
+		return err
+	}
+	var text bytes.Buffer
+	if err := render.YAML(&text, append([]model.Object{{Resource: fleetOf(nodes)}}, resources...)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, text.Bytes(), 0o600); err != nil {
+		return fmt.Errorf("write the cluster: %w", err)
+	}
+	return nil
+}

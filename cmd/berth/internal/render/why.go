@@ -1,0 +1,87 @@
+package render
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Why explains a job's wait or its placement, or what a dry run found.
+func Why(e model.Explanation, now time.Time) string {
+	var p page
+	waiting := e.Job == "" && e.Selection == nil || e.Job != "" && e.State == model.Queued
+	switch {
+	case e.Job == "" && !waiting:
+		p.linef("The job would start now on %s.", selectionText(*e.Selection))
+	case e.Job == "" && e.State.Finished():
+		waiting = false
+		p.linef("The job would fail: %s", reasonText(e.Reason))
+	case e.Job == "":
+		p.linef("The job would wait: %s", reasonText(e.Reason))
+	case waiting:
+		p.linef("Job %s has waited %s: %s", e.Job, seconds(e.WaitedSeconds), reasonText(e.Reason))
+	default:
+		p.linef("J%s", Outcome(model.Job{ID: e.Job, State: e.State, Reason: e.Reason})[1:])
+		p.selection(e.Selection)
+	}
+	for _, fit := range e.Preferences {
+		p.preference(fit, len(e.Preferences) > 1)
+	}
+	if waiting {
+		p.prospects(e, now)
+	}
+	return p.String()
+}
+
+func (p *page) selection(s *model.Selection) {
+	if s == nil {
+		return
+	}
+	p.linef("It got %s, after waiting %s.", selectionText(*s), seconds(s.WaitedSeconds))
+	for _, skipped := range s.Skipped {
+		p.linef("It skipped %s", skippedText(skipped))
+	}
+}
+
+func (p *page) preference(fit model.PreferenceFit, several bool) {
+	if several {
+		p.linef("")
+		p.linef("Preference %d, %s: %s", fit.Preference, placement(fit.InstanceType, fit.Count), cmp.Or(reasonText(fit.Reason), "fits now"))
+	}
+	if fit.Nodes == 0 {
+		p.linef("Needs %s. The cluster has no nodes.", fit.Needs)
+		return
+	}
+	p.linef("Needs %s. Of %s:", fit.Needs, Count(fit.Nodes, "node"))
+	for _, count := range fit.Counts {
+		p.linef("  %*d  %s", len(strconv.Itoa(fit.Nodes)), count.Nodes, count.Message)
+	}
+}
+
+func (p *page) prospects(e model.Explanation, now time.Time) {
+	if len(e.Preferences) > 1 {
+		p.linef("")
+	}
+	line := "its queue"
+	if s := e.Standing; s != nil {
+		line = "its budget"
+		p.linef("Budget %s has rank %d of %d, at ratio %s; the lowest ratio is served first.", s.Budget, s.Rank, s.Of, ratioText(s.Ratio))
+	}
+	if e.Position > 0 {
+		p.linef("The job is number %d in %s's line.", e.Position, line)
+	}
+	if len(e.HeldNodes) > 0 {
+		p.linef("Held for it: %s.", firstFew(e.HeldNodes, 16, ", "))
+	}
+	estimate := "unknown"
+	if e.EstimatedStart != nil {
+		estimate = Clock(*e.EstimatedStart, now)
+	}
+	if e.EstimateBasis != "" {
+		estimate += ", " + strings.TrimSuffix(e.EstimateBasis, ".")
+	}
+	p.linef("Estimated start %s.", estimate)
+}

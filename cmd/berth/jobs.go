@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// tableRows is where a table of jobs stops, unless told otherwise.
+const tableRows = 1000
+
+func newJobsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "jobs",
+		Short: "List jobs",
+		Long: `List the jobs that wait or run, and with --all the finished ones too.
+
+A table stops at 1,000 rows: active jobs first, then the newest finished ones.
+-o json and -q list every job, unless --limit is set.`,
+		Example: `  berth jobs
+  berth jobs --all --user ada -o wide
+  berth cancel $(berth jobs -q --state queued)`,
+		Args: arguments(0, 0),
+	}
+	var filter client.JobFilter
+	cmd.Flags().BoolVarP(&filter.All, "all", "a", false, "add finished jobs")
+	cmd.Flags().StringVar(&filter.Queue, "queue", "", "only the jobs of this queue")
+	cmd.Flags().StringVar(&filter.User, "user", "", "only the jobs of this user")
+	cmd.Flags().StringVar(&filter.Name, "name", "", "only the jobs with this name")
+	state := cmd.Flags().String("state", "", "only the jobs in this state, such as queued or failed")
+	limit := cmd.Flags().Uint32("limit", 0, "most jobs to list; 0 lists all")
+	out := addOutputFlag(cmd, formatWide).withHeadersFlag(cmd).withQuietFlag(cmd, "ids")
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {
+		filter.State = model.JobState(strings.ToLower(*state))
+		if !cmd.Flags().Changed("limit") {
+			return listJobs(cmd, berth, filter, out.defaultLimit(), out)
+		}
+		return listJobs(cmd, berth, filter, int(*limit), out)
+	})
+	return cmd
+}
+
+func (o *output) defaultLimit() int {
+	if o.quiet || o.json() || o.format == formatYAML {
+		return 0
+	}
+	return tableRows
+}
+
+func listJobs(cmd *cobra.Command, berth *client.Client, filter client.JobFilter, limit int, out *output) error {
+	jobs, more, err := firstJobs(cmd.Context(), berth, filter, limit)
+	if err != nil {
+		return err
+	}
+	if err := printJobs(cmd, jobs, out); err != nil {
+		return err
+	}
+	if more {
+		notef(cmd, `Only %s shown; "berth jobs --limit 0" lists all.`, render.Count(limit, "job"))
+	}
+	return nil
+}
+
+func printJobs(cmd *cobra.Command, jobs []model.Job, out *output) error {
+	if out.format == formatYAML {
+		// The spec is the part of a job that can be applied again.
+		specs := make([]model.JobSpec, len(jobs))
+		for i, job := range jobs {
+			specs[i] = job.Spec
+			specs[i].Kind = model.KindJob
+		}
+		return render.YAML(cmd.OutOrStdout(), specs)
+	}
+	return printList(cmd, out, jobs, func(job model.Job) string { return job.ID },
+		func() *render.Table { return render.Jobs(jobs, time.Now(), out.wide()) })
+}
+
+// firstJobs fetches no more pages than limit needs, and reports whether it left jobs out.
+func firstJobs(ctx context.Context, berth *client.Client, filter client.JobFilter, limit int) (jobs []model.Job, more bool, err error) {
+	if limit == 0 {
+		jobs, err = berth.Jobs(ctx, filter)
+		return jobs, false, err
+	}
+	filter.PageSize = min(limit+1, tableRows)
+	// A job that is archived between two pages comes twice.
+	index := map[string]int{}
+	for token := ""; len(jobs) <= limit; {
+		page, err := berth.JobsPage(ctx, filter, token)
+		if err != nil {
+			return nil, false, fmt.Errorf("list jobs: %w", err)
+		}
+		for _, job := range page.Jobs {
+			if i, seen := index[job.ID]; seen {
+				jobs[i] = job
+			} else {
+				index[job.ID], jobs = len(jobs), append(jobs, job)
+			}
+		}
+		if token = page.Next; token == "" {
+			break
+		}
+	}
+	more, jobs = len(jobs) > limit, jobs[:min(len(jobs), limit)]
+	slices.SortFunc(jobs, func(a, b model.Job) int { return compareIDs(a.ID, b.ID) })
+	return jobs, more, nil
+}

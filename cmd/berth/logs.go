@@ -1,0 +1,76 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/client"
+)
+
+func newLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "logs [-f] ID",
+		Short: "Print a job's output",
+		Long: `Print the output of a job's latest attempt, with stdout and stderr merged. In a
+job on several nodes each line starts with its rank, unless --rank picks one.
+
+-f waits for the job to start, and follows later attempts until it finishes.
+Ctrl-C only detaches: the job goes on.`,
+		Example: `  berth logs -f last
+  berth logs 42 --attempt 1 --rank 0`,
+		Args: arguments(1, 1),
+	}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job finishes")
+	attempt := cmd.Flags().Uint16("attempt", 0, "attempt to read, from 1 (default the latest)")
+	rank := cmd.Flags().Uint16("rank", 0, "task to read, from 0 (default all)")
+	out := addOutputFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, args []string) error {
+		options := client.LogOptions{Follow: *follow, Attempt: int(*attempt)}
+		if cmd.Flags().Changed("attempt") && *attempt == 0 {
+			return usagef("attempts count from 1")
+		}
+		if cmd.Flags().Changed("rank") {
+			options.Rank = new(int(*rank))
+		}
+		if !out.json() {
+			return berth.Logs(cmd.Context(), args[0], options, cmd.OutOrStdout())
+		}
+		lines := &jsonLines{stream: render.JSONStream{To: cmd.OutOrStdout(), Endless: *follow}}
+		if err := berth.Logs(cmd.Context(), args[0], options, lines); err != nil {
+			return err
+		}
+		return errors.Join(lines.flush(), lines.stream.Close())
+	})
+	return cmd
+}
+
+// jsonLines turns output into {"line": …} objects.
+type jsonLines struct {
+	stream  render.JSONStream
+	partial []byte
+}
+
+func (j *jsonLines) Write(data []byte) (int, error) {
+	// A progress bar may never end its line.
+	const longestLine = 1 << 20
+	for line := range bytes.Lines(data) {
+		if j.partial = append(j.partial, line...); line[len(line)-1] == '\n' || len(j.partial) > longestLine {
+			if err := j.flush(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(data), nil
+}
+
+func (j *jsonLines) flush() error {
+	if len(j.partial) == 0 {
+		return nil
+	}
+	line := string(bytes.TrimSuffix(j.partial, []byte("\n")))
+	j.partial = j.partial[:0]
+	return j.stream.Add(map[string]string{"line": line})
+}

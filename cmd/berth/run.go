@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [-f FILE|-] [flags] [-- COMMAND...]",
+		Short: "Submit a job, follow its output, and exit with its code",
+		Long: `Submit one job, follow its output through every attempt, and exit with its code,
+or with 1 if it failed without one. Why it waits is told on stderr.
+
+Ctrl-C CANCELS the job, and follows it until it has stopped; a second Ctrl-C
+leaves at once. To watch a job without that risk, use "berth logs -f".
+
+With -o json the job's output goes to stderr, and the finished job to stdout.`,
+		Example: `  berth run --gpus 1 -- nvidia-smi
+  berth run -f job.yaml --max-pending 10m`,
+		DisableFlagsInUseLine: true,
+	}
+	source := addJobSource(cmd)
+	key := cmd.Flags().String("key", "", keyUsage)
+	dryRun := cmd.Flags().Bool("dry-run", false, "say what would happen, and submit nothing")
+	out := addOutputFlag(cmd).withQuietFlag(cmd, "the job's output, warnings and errors")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		documents, err := source.read(cmd)
+		if err != nil {
+			return err
+		}
+		if len(documents) > 1 {
+			return usagef(`the file holds %d jobs, and run follows one; use "berth submit"`, len(documents))
+		}
+		berth, err := connect(cmd)
+		if err != nil {
+			return err
+		}
+		if *dryRun {
+			return source.refusal(printDryRuns(cmd, berth, documents, out))
+		}
+		run := attachedRun{cmd: cmd, berth: berth, out: out}
+		job, err := run.submit(documents, *key)
+		if err != nil {
+			return source.refusal(err)
+		}
+		return run.attach(job)
+	}
+	return cmd
+}
+
+type attachedRun struct {
+	cmd   *cobra.Command
+	berth *client.Client
+	out   *output
+}
+
+// submit asks until a matcher has confirmed the job. Ctrl-C lets a request in flight finish,
+// since only its answer says which job to cancel.
+func (r attachedRun) submit(documents []manifest.Document, key string) (model.Job, error) {
+	for {
+		jobs, err := submitJobs(context.WithoutCancel(r.cmd.Context()), r.berth, documents, key)
+		stored, unconfirmed := errors.AsType[*client.UnconfirmedError](err)
+		switch {
+		case err == nil:
+			warn(r.cmd, "job "+jobs[0].ID, jobs[0].Warnings)
+			return jobs[0].Job, nil
+		case !unconfirmed:
+			return model.Job{}, err
+		case r.cmd.Context().Err() != nil:
+			return model.Job{}, exitf(exitInterrupted, "the job is stored and will run, but has no id to cancel yet; to learn it, submit it again with --key %s", stored.Key)
+		}
+		key = stored.Key
+		notef(r.cmd, "berth: the job is stored under the key %s; waiting for a matcher to confirm it", key)
+	}
+}
+
+func (r attachedRun) attach(job model.Job) error {
+	ctx, detach := context.WithCancelCause(context.WithoutCancel(r.cmd.Context()))
+	defer detach(nil)
+	id := job.ID
+	defer context.AfterFunc(r.cmd.Context(), func() {
+		if _, err := r.berth.Cancel(ctx, id); noteStored(r.cmd, "cancel "+id, err) {
+			detach(&exitError{status: exitInterrupted})
+		} else if err != nil {
+			detach(exitf(exitInterrupted, "job %s may still be running, since cancelling it failed: %w", id, err))
+		}
+	})()
+	job, err := r.follow(ctx, job)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return fmt.Errorf("follow job %s, which goes on: %w", id, err)
+	}
+	if r.out.json() {
+		if err := render.JSON(r.cmd.OutOrStdout(), job); err != nil {
+			return err
+		}
+	}
+	return r.exit(job)
+}
+
+func (r attachedRun) exit(job model.Job) error {
+	status := exitFailed
+	switch {
+	case job.State == model.Succeeded:
+		return nil
+	case r.cmd.Context().Err() != nil:
+		status = exitInterrupted
+	case job.ExitCode != nil && *job.ExitCode > 0 && *job.ExitCode <= 255:
+		status = *job.ExitCode
+	}
+	return exitf(status, "%s", render.Outcome(job))
+}
+
+// follow copies the output of each attempt in turn, and returns the finished job.
+func (r attachedRun) follow(ctx context.Context, job model.Job) (_ model.Job, err error) {
+	for shown, closed := 0, 0; ; {
+		if closed < shown && (job.State == model.Queued || len(job.Attempts) > shown) {
+			r.progress(render.AttemptEnd(job.ID, job.Attempts[shown-1]))
+			closed = shown
+		}
+		if shown < len(job.Attempts) {
+			r.copyOutput(ctx, job.ID, job.Attempts[shown])
+			shown++
+			continue
+		}
+		if job.State.Finished() {
+			return job, nil
+		}
+		if job.State == model.Queued && job.Reason != nil && job.Reason.Code != model.ReasonScheduling {
+			r.progress(render.Outcome(job))
+		}
+		if job, err = r.berth.WaitChange(ctx, job); err != nil {
+			return job, err
+		}
+	}
+}
+
+// copyOutput only warns of a failure: the job goes on, and its exit code still counts.
+func (r attachedRun) copyOutput(ctx context.Context, id string, attempt model.Attempt) {
+	r.progress(render.AttemptStart(id, attempt))
+	err := r.berth.Logs(ctx, id, client.LogOptions{Attempt: attempt.Number, Follow: true}, r.outputWriter())
+	if err != nil && ctx.Err() == nil {
+		notef(r.cmd, "warning: job %s: read the output of attempt %d: %s", id, attempt.Number, err)
+	}
+}
+
+func (r attachedRun) outputWriter() io.Writer {
+	if r.out.json() {
+		return r.cmd.ErrOrStderr()
+	}
+	return r.cmd.OutOrStdout()
+}
+
+func (r attachedRun) progress(line string) {
+	if !r.out.quiet {
+		notef(r.cmd, "berth: %s", line)
+	}
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+const keyUsage = "idempotency key: the same key and job never make a second job"
+
+func newSubmitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit [-f FILE|-] [flags] [-- COMMAND...]",
+		Short: "Submit a job",
+		Long: `Submit a job, from flags, from a file, or from a file with flags laid over it.
+
+A file may hold several jobs: all of them are accepted, or none. GPUs, CPUs and
+memory are per node. The command never meets a shell unless it names one.`,
+		Example: `  berth submit --gpus h100:8 --count 2 -- torchrun train.py
+  berth submit --prefer ml.p5.48xlarge:1 --prefer ml.g6.48xlarge:2 -- ./train
+  berth submit -f job.yaml --budget language/olmo --dry-run
+  id=$(berth submit -q -- sh -c 'echo $BERTH_NODE')`,
+		DisableFlagsInUseLine: true,
+	}
+	source := addJobSource(cmd)
+	key := cmd.Flags().String("key", "", keyUsage)
+	dryRun := cmd.Flags().Bool("dry-run", false, "say what would happen, and submit nothing")
+	out := addOutputFlag(cmd).withQuietFlag(cmd, "the id")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		documents, err := source.read(cmd)
+		if err != nil {
+			return err
+		}
+		berth, err := connect(cmd)
+		if err != nil {
+			return err
+		}
+		if *dryRun {
+			return source.refusal(printDryRuns(cmd, berth, documents, out))
+		}
+		jobs, err := submitJobs(cmd.Context(), berth, documents, *key)
+		if stored, ok := errors.AsType[*client.UnconfirmedError](err); ok {
+			return printStored(cmd, stored, out)
+		} else if err != nil {
+			return source.refusal(err)
+		}
+		return printSubmitted(cmd, jobs, out)
+	}
+	return cmd
+}
+
+// submitJobs adds all of the jobs or none, and points a refusal at their lines.
+func submitJobs(ctx context.Context, berth *client.Client, documents []manifest.Document, key string) (jobs []client.Submitted, err error) {
+	key = cmp.Or(key, rand.Text())
+	specs := make([]*model.JobSpec, len(documents))
+	for i, document := range documents {
+		specs[i] = document.Job
+	}
+	if len(specs) == 1 {
+		jobs = make([]client.Submitted, 1)
+		jobs[0], err = berth.Submit(ctx, specs[0], key)
+	} else {
+		jobs, err = berth.SubmitBatch(ctx, specs, key)
+	}
+	switch {
+	case err == nil:
+		return jobs, nil
+	case ctx.Err() != nil:
+		return nil, exitf(exitInterrupted, "interrupted, and the job may be stored: repeat the command with --key %s, which cannot make a second one", key)
+	}
+	return nil, locateRefusal(err, "jobs", documents)
+}
+
+func printStored(cmd *cobra.Command, stored *client.UnconfirmedError, out *output) error {
+	notef(cmd, "The submission is stored, and no matcher has confirmed it yet.\nTo learn its id, repeat the command with --key %s", stored.Key)
+	if out.json() {
+		return render.JSON(cmd.OutOrStdout(), map[string]any{"stored": true, "key": stored.Key})
+	}
+	return nil
+}
+
+func printSubmitted(cmd *cobra.Command, jobs []client.Submitted, out *output) error {
+	for _, job := range jobs {
+		warn(cmd, "job "+job.ID, job.Warnings)
+	}
+	switch {
+	case out.json():
+		return printOneOrMany(cmd, jobs)
+	case out.quiet:
+		return printLines(cmd, jobs, func(job client.Submitted) string { return job.ID })
+	}
+	return printLines(cmd, jobs, func(job client.Submitted) string { return render.Outcome(job.Job) })
+}
+
+func printOneOrMany[T any](cmd *cobra.Command, items []T) error {
+	if len(items) == 1 {
+		return render.JSON(cmd.OutOrStdout(), items[0])
+	}
+	return render.JSONList(cmd.OutOrStdout(), items)
+}
+
+func warn(cmd *cobra.Command, about string, warnings []string) {
+	for _, warning := range warnings {
+		notef(cmd, "warning: %s: %s", about, render.Escape(warning))
+	}
+}
+
+// printDryRuns judges each job alone against the cluster as it is.
+func printDryRuns(cmd *cobra.Command, berth *client.Client, documents []manifest.Document, out *output) error {
+	var refused model.Problems
+	runs := make([]client.DryRun, len(documents))
+	for i, document := range documents {
+		var err error
+		runs[i], err = berth.DryRun(cmd.Context(), document.Job)
+		if problems, ok := errors.AsType[model.Problems](err); ok {
+			refused = append(refused, document.Locate(problems)...)
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(refused) > 0 {
+		return refused
+	}
+	reports := make([]string, len(runs))
+	for i, run := range runs {
+		about := "dry run"
+		if reports[i] = render.Why(run.Explanation, time.Now()); len(runs) > 1 {
+			about = strings.TrimSpace(fmt.Sprintf("dry run %d of %d %s", i+1, len(runs), render.Escape(documents[i].Job.Name)))
+			reports[i] = "# " + about + "\n" + reports[i]
+		}
+		warn(cmd, about, run.Warnings)
+	}
+	switch {
+	case out.json():
+		return printOneOrMany(cmd, runs)
+	case out.quiet:
+		return nil
+	}
+	return printText(cmd, strings.Join(reports, "\n"))
+}

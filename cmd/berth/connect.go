@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,10 +43,8 @@ func arguments(least, most int) cobra.PositionalArgs {
 		if len(args) < least || most >= 0 && len(args) > most {
 			return fmt.Errorf("got %s; the usage is: %s", render.Count(len(args), "argument"), cmd.UseLine())
 		}
-		for _, argument := range args {
-			if argument == "" {
-				return errors.New("an argument is empty")
-			}
+		if slices.Contains(args, "") {
+			return errors.New("an argument is empty")
 		}
 		return nil
 	}

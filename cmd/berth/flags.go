@@ -96,7 +96,7 @@ func readInput(cmd *cobra.Command, path string, limit int64) (name string, data 
 		if err != nil {
 			return "", nil, usagef("%w", err)
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		name, source = path, file
 	}
 	// A terminal or a pipe may block for ever, and Ctrl-C must still work.

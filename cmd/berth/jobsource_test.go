@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -22,12 +21,7 @@ func readJobs(t *testing.T, stdin, args string) (status int, stdout, stderr stri
 		}
 		return err
 	}
-	var out, errs strings.Builder
-	cmd.SetIn(strings.NewReader(stdin))
-	cmd.SetOut(&out)
-	cmd.SetErr(&errs)
-	cmd.SetArgs(strings.Fields(args))
-	return execute(t.Context(), cmd), out.String(), errs.String()
+	return runCommand(t, cmd, stdin, args)
 }
 
 func TestFlagsLayOverTheFile(t *testing.T) {

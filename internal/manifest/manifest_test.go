@@ -261,7 +261,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		documents, err := manifest.Read("f", data, model.KindJob)
 		if err != nil {
-			problemsOf(t, err)
+			require.Equal(t, "f", problemsOf(t, err)[0].File)
 		}
 		for _, document := range documents {
 			require.NotEqual(t, document.Job == nil, document.Resource == nil)

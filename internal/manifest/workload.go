@@ -37,9 +37,11 @@ func ReadWorkload(file string, data []byte) ([]WorkloadJob, error) {
 		r.add(position{1, 1}, "", "start with name,submit_s,duration_s, separated by commas, semicolons or tabs", "the file has no header row")
 		return nil, r.err()
 	}
-	w := workloadReader{report: r, rows: newCSVReader(table, delimiter), above: above, firstLine: map[string]int{}}
+	// The cap keeps a file of blank lines from reserving much.
+	rows := min(strings.Count(table, "\n"), 1<<17)
+	w := workloadReader{report: r, rows: newCSVReader(table, delimiter), above: above, firstLine: make(map[string]int, rows)}
 	w.mark = sync.OnceValue(func() byte { return decimalMark(table, delimiter, w.header) })
-	jobs := w.readAll()
+	jobs := w.readAll(make([]WorkloadJob, 0, rows))
 	if err := r.err(); err != nil {
 		return nil, err
 	}
@@ -58,8 +60,7 @@ type workloadReader struct {
 	firstLine map[string]int
 }
 
-func (w *workloadReader) readAll() []WorkloadJob {
-	var jobs []WorkloadJob
+func (w *workloadReader) readAll(jobs []WorkloadJob) []WorkloadJob {
 	for !w.report.full() {
 		cells, err := w.rows.Read()
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -75,7 +76,8 @@ func (w *workloadReader) readAll() []WorkloadJob {
 		case w.header == nil:
 			w.readHeader(cells)
 		case !w.isFiller(cells):
-			jobs = append(jobs, w.readRow(cells))
+			jobs = append(jobs, WorkloadJob{Line: w.at(0).line})
+			w.readRow(&jobs[len(jobs)-1], cells)
 		}
 	}
 	return jobs
@@ -121,12 +123,11 @@ func (w *workloadReader) isFiller(cells []string) bool {
 	return slices.Equal(cells, w.headings)
 }
 
-func (w *workloadReader) readRow(cells []string) WorkloadJob {
-	job := WorkloadJob{Line: w.at(0).line}
+func (w *workloadReader) readRow(job *WorkloadJob, cells []string) {
 	for i, cell := range cells {
 		if cell != "" && (i >= len(w.headings) || w.headings[i] == "") {
 			w.report.add(w.at(i), "", "name the column, or put quotes round a cell that holds the delimiter", "%q is in column %d, which has no heading", excerpt(cell), i+1)
-			return job
+			return
 		}
 	}
 	var failed []*column
@@ -135,13 +136,12 @@ func (w *workloadReader) readRow(cells []string) WorkloadJob {
 		if i < len(cells) {
 			cell = cells[i]
 		}
-		if err := w.readCell(&job, c, cell); err != nil {
+		if err := w.readCell(job, c, cell); err != nil {
 			failed = append(failed, c)
 			w.report.add(w.at(min(i, len(cells)-1)), c.name, c.hint, "%v", err)
 		}
 	}
 	w.validate(job.Spec, len(cells), failed)
-	return job
 }
 
 func (w *workloadReader) readCell(job *WorkloadJob, c *column, cell string) (err error) {

@@ -90,7 +90,7 @@ func decimalMark(table string, delimiter rune, header []*column) byte {
 // plainNumber rewrites a number with a decimal point. It asks for the file's mark only in doubt.
 func plainNumber(cell string, mark func() byte) (string, error) {
 	switch {
-	case strings.Trim(cell, "0123456789") == "":
+	case !strings.ContainsFunc(cell, func(char rune) bool { return char < '0' || char > '9' }):
 		return cell, nil
 	case len(cell) > maxQuantityBytes:
 		return "", fmt.Errorf("%q is not a number", excerpt(cell))

@@ -117,7 +117,7 @@ func FuzzReadWorkload(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := manifest.ReadWorkload("f", data); err != nil {
-			problemsOf(t, err)
+			require.Equal(t, "f", problemsOf(t, err)[0].File)
 			return
 		}
 		jobs := readWorkload(t, string(data))

@@ -69,9 +69,13 @@ func (p *yamlParser) syntaxError(part section, err error) {
 	if located, ok := errors.AsType[yaml.Error](err); ok {
 		at, message = p.position(located.GetToken()), located.GetMessage()
 	}
-	if lines, index := strings.Split(part.text, "\n"), at.line-p.firstLine; index < len(lines) && strings.HasPrefix(strings.TrimLeft(lines[index], " "), "\t") {
+	lines := strings.Split(part.text, "\n")
+	switch line := lines[min(at.line-p.firstLine, len(lines)-1)]; {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		hint = "indent YAML with spaces, not tabs"
-	} else if strings.ContainsRune(part.text, '\u00a0') {
+	case strings.Contains(line, "\t") && strings.Contains(line, `"`):
+		hint = `inside double quotes, write a tab as \t`
+	case strings.ContainsRune(part.text, '\u00a0'):
 		hint = "the document holds no-break spaces, as text copied from a web page may; replace them with plain ones"
 	}
 	p.report.add(at, "", hint, "this is not valid YAML or JSON: %s", strings.ReplaceAll(message, "\t", "tab"))

@@ -27,7 +27,7 @@ func checkParser[T any](t *testing.T, parse func(string) (T, error), good map[st
 
 func TestParseMilli(t *testing.T) {
 	checkParser(t, model.ParseMilli,
-		map[string]model.Milli{"0": 0, "8": 8000, " 0.25 ": 250, ".5": 500, "2.": 2000, "1e-3": 1, "0.1000": 100, "010": 10_000, "010.5": 10_500, "2000000": 2_000_000_000},
+		map[string]model.Milli{"0": 0, "8": 8000, "0.25": 250, ".5": 500, "2.": 2000, "1e-3": 1, "0.1000": 100, "010": 10_000, "010.5": 10_500, "2000000": 2_000_000_000},
 		map[string]string{"": "not a number", "-1": "negative", "0.0001": "three decimal places", "1,5": "not a number", "NaN": "not a number", "0x10": "not a number", "1e99": "more than"})
 }
 

@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/berth-scheduler/berth/pkg/events"
 )
 
 // eventRow has fixed widths, since events are printed as they come.
-const eventRow = "%-23s  %-20s  %-10s  %-10s  %s\n"
+const eventRow = "%-23s  %-16s  %-12s  %-15s  %s\n"
 
 // EventHeader is the line above those of Event.
 func EventHeader() string { return fmt.Sprintf(eventRow, "TIME", "EVENT", "SUBJECT", "BY", "DETAILS") }
@@ -21,9 +24,11 @@ func EventHeader() string { return fmt.Sprintf(eventRow, "TIME", "EVENT", "SUBJE
 // Event writes an audit event on one line. Only a wide one has the data's lists and mappings.
 func Event(e *event.Event, zone *time.Location, wide bool) string {
 	name := strings.TrimSuffix(strings.TrimPrefix(e.Type(), "io.berth."), ".v1")
-	actor, _ := e.Extensions()["actor"].(string)
+	// Data that names no actor leaves the column empty.
+	var cause events.Cause
+	_ = json.Unmarshal(e.Data(), &cause)
 	cell := func(text string) string { return cmp.Or(Escape(text), "-") }
-	return fmt.Sprintf(eventRow, e.Time().In(zone).Format(time.DateTime+".000"), cell(name), cell(e.Subject()), cell(actor), cell(eventDetails(e, wide)))
+	return fmt.Sprintf(eventRow, e.Time().In(zone).Format(time.DateTime+".000"), cell(name), cell(e.Subject()), cell(cause.Actor), cell(eventDetails(e, wide)))
 }
 
 func eventDetails(e *event.Event, wide bool) string {
@@ -31,19 +36,33 @@ func eventDetails(e *event.Event, wide bool) string {
 	if wide || json.Unmarshal(e.Data(), &fields) != nil {
 		return string(e.Data())
 	}
+	delete(fields, "actor")
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		value := string(fields[name])
-		var coded struct{ Code string }
-		if json.Unmarshal(fields[name], &coded) == nil && coded.Code != "" {
-			value = coded.Code
-		}
-		if bare := strings.Trim(value, `"`); shellWord.MatchString(bare) {
-			value = bare
-		}
-		if value[0] != '{' && value[0] != '[' && value != "null" && value != `""` && value != e.Subject() || value == e.Subject() && fields[name][0] != '"' {
+		if value := briefValue(fields[name]); value != "" {
 			pairs = append(pairs, name+"="+shorten(value, 60))
 		}
 	}
 	return strings.Join(pairs, " ")
+}
+
+// briefValue gives a scalar, or a reason's code, and "" for anything else.
+func briefValue(raw json.RawMessage) string {
+	var value any
+	if json.Unmarshal(raw, &value) != nil {
+		return ""
+	}
+	switch value := value.(type) {
+	case float64, bool:
+		return string(raw)
+	case map[string]any:
+		code, _ := value["code"].(string)
+		return code
+	case string:
+		if value == "" || shellWord.MatchString(value) {
+			return value
+		}
+		return strconv.Quote(value)
+	}
+	return ""
 }

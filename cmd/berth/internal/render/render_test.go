@@ -2,16 +2,19 @@ package render_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/events"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -132,6 +135,16 @@ p       b       40.0%  0.00h       0.00h   0.00h    0.000  1     0             0
 		{Policy: "p", Name: "b", Fraction: 0.4, Rank: 1},
 		{Policy: "p", Name: "a/x", Fraction: 0.6, AllocationGPUHours: 10, UsedGPUHours: 12.5, BalanceGPUHours: -2.5, Ratio: 1.25, Rank: 2, RunningGPUs: 500, WaitingJobs: 3},
 	}, false)))
+}
+
+func TestAnEventIsOneLine(t *testing.T) {
+	e := event.New()
+	e.SetType(events.JobFailed)
+	e.SetSubject("42")
+	e.SetTime(now)
+	data := `{"actor": "ada", "reason": {"code": "ExitCode"}, "exit_code": 3, "name": "a\nb", "budget": "", "tasks": [1]}`
+	require.NoError(t, e.SetData(event.ApplicationJSON, json.RawMessage(data)))
+	assert.Equal(t, `2027-01-05 15:00:00.000  job.failed        42            ada              exit_code=3 name="a\nb" reason=ExitCode`+"\n", render.Event(&e, time.UTC, false))
 }
 
 func TestAnEmptyListIsAnArray(t *testing.T) {

@@ -1,0 +1,111 @@
+package intake
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/events"
+)
+
+const (
+	eventLines = "application/x-ndjson"
+	// ledgerWait bounds the wait for the ledger to write what the log already has.
+	ledgerWait = 2 * time.Second
+	// clockSlack allows for a broker whose clock is behind the matcher's.
+	clockSlack = time.Minute
+)
+
+func (s *server) routeEvents(api huma.API) {
+	register(api, route{
+		id: "list-events", method: http.MethodGet, path: "/events", summary: "Read the audit stream, one CloudEvent to a line", streams: eventLines,
+	}, s.listEvents)
+}
+
+type eventsInput struct {
+	Job    string `query:"job" doc:"Only the events about this job"`
+	After  uint64 `query:"after" doc:"Resume after the event that has this auditseq"`
+	Follow bool   `query:"follow" doc:"Go on with new events"`
+}
+
+func (s *server) listEvents(ctx context.Context, in *eventsInput) (*huma.StreamResponse, error) {
+	within, subject := span{after: in.After, through: endless}, ""
+	if in.Job != "" {
+		id, err := s.resolve(ctx, in.Job)
+		if err != nil {
+			return nil, err
+		}
+		// The audit stream outlasts the archive, so a job that is no longer there is looked for from the start.
+		if job, err := s.job(ctx, id); err == nil {
+			within.since = job.SubmittedAt.Add(-clockSlack)
+		}
+		subject = id.String()
+	}
+	if !in.Follow {
+		if err := s.awaitLedger(ctx); err != nil {
+			return nil, err
+		}
+	}
+	audit, err := s.public.JS.Stream(ctx, events.AuditStream)
+	if err != nil {
+		return nil, fmt.Errorf("open the audit stream: %w", err)
+	}
+	if !in.Follow {
+		within.through = audit.CachedInfo().State.LastSeq
+	}
+	return streamed(eventLines, func(out *stream) error {
+		if in.Follow {
+			if err := out.flush(); err != nil {
+				return err
+			}
+		}
+		return scan(ctx, audit, within, func(sequence uint64, msg jetstream.Msg) error {
+			if subject != "" && !isAbout(msg.Data(), subject) {
+				return nil
+			}
+			line, err := eventLine(sequence, msg.Data())
+			if err == nil {
+				err = out.write(line)
+			}
+			if err == nil && in.Follow {
+				err = out.flush()
+			}
+			return err
+		})
+	})
+}
+
+// awaitLedger lets a client see the events of its own writes. Without a ledger it gets what there is.
+func (s *server) awaitLedger(ctx context.Context) error {
+	var due uint64
+	if err := s.state.read(ctx, func(*cluster.State) { due = s.state.audited }); err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeout(ctx, ledgerWait)
+	defer cancel()
+	s.state.await(waiting, func(state *cluster.State) bool { return state.Recorded >= due })
+	return ctx.Err()
+}
+
+func isAbout(event []byte, subject string) bool {
+	var head struct {
+		Subject string `json:"subject"`
+	}
+	return bytes.Contains(event, []byte(`"`+subject+`"`)) && json.Unmarshal(event, &head) == nil && head.Subject == subject
+}
+
+// eventLine adds the event's place in the stream. It is a string, since a CloudEvent's integers have 32 bits.
+func eventLine(sequence uint64, event []byte) ([]byte, error) {
+	var line bytes.Buffer
+	if err := json.Compact(&line, event); err != nil {
+		return nil, corrupt(fmt.Sprintf("audit event %d", sequence), err)
+	}
+	return fmt.Appendf(bytes.TrimSuffix(line.Bytes(), []byte("}")), `,"auditseq":"%d"}`+"\n", sequence), nil
+}

@@ -1,0 +1,93 @@
+package intake
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// maxBatchJobs bounds how long one request holds the matcher.
+const maxBatchJobs = 10_000
+
+type batch struct {
+	Jobs []model.JobSpec `json:"jobs"`
+}
+
+// decodePlain is the quick way for well-formed JSON. It says nothing of what is wrong: package manifest does that.
+func decodePlain(data []byte, into any) bool {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return utf8.Valid(data) && decoder.Decode(into) == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) == 0
+}
+
+func decodeJob(data []byte) (*model.JobSpec, error) {
+	if spec := new(model.JobSpec); decodePlain(data, spec) {
+		return spec, nil
+	}
+	documents, err := manifest.Read("", data, model.KindJob)
+	if err != nil {
+		return nil, undecodable(err, "")
+	}
+	if len(documents) != 1 || documents[0].Job == nil {
+		return nil, invalid(model.Problem{Message: "exactly one job is expected", Hint: `send an object such as {"command": ["hostname"]}`})
+	}
+	return documents[0].Job, nil
+}
+
+func decodeBatch(data []byte) ([]*model.JobSpec, error) {
+	var body batch
+	if !decodePlain(data, &body) {
+		body = batch{}
+		if err := manifest.Decode("", data, &body); err != nil {
+			return nil, undecodable(err, "")
+		}
+	}
+	if len(body.Jobs) == 0 {
+		return nil, invalid(model.Problem{Path: "jobs", Message: "there are no jobs", Hint: `send an object such as {"jobs": [{"command": ["hostname"]}]}`})
+	}
+	if len(body.Jobs) > maxBatchJobs {
+		return nil, tooLarge("the batch has %d jobs, and the limit is %d", len(body.Jobs), maxBatchJobs)
+	}
+	specs := make([]*model.JobSpec, len(body.Jobs))
+	for i := range specs {
+		specs[i] = &body.Jobs[i]
+	}
+	return specs, nil
+}
+
+func decodeResources(data []byte) ([]model.Object, error) {
+	var objects []model.Object
+	if err := manifest.Decode("", data, &objects); err != nil {
+		return nil, undecodable(err, "resources")
+	}
+	var problems model.Problems
+	if len(objects) == 0 {
+		problems.Add("resources", `send a list such as [{"kind": "Queue", "name": "research"}]`, "there are no resources")
+	}
+	for i, object := range objects {
+		if object.Resource == nil {
+			problems.Add(fmt.Sprintf("resources[%d]", i), "remove it", "it is empty")
+		}
+	}
+	if len(problems) > 0 {
+		return nil, invalid(problems...)
+	}
+	return objects, nil
+}
+
+// undecodable refuses a body with package manifest's problems. A body that is a list gives its name.
+func undecodable(err error, list string) *failure {
+	problems, ok := errors.AsType[model.Problems](err)
+	if !ok {
+		problems = model.Problems{{Message: err.Error()}}
+	}
+	for i := range problems {
+		problems[i].Path = list + problems[i].Path
+	}
+	return invalid(problems...)
+}

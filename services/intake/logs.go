@@ -1,0 +1,180 @@
+package intake
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/nats-io/nats.go"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+const (
+	// outputWait is how long a node holds a request when it has nothing new. A request that
+	// dies with its agent is noticed only after this and nodeWait, so it is short.
+	outputWait = 2 * time.Second
+	nodeWait   = 3 * time.Second
+	// An agent that is restarting gets this long to come back, unless its task is live and being followed.
+	patience, followingPatience = 2 * time.Second, 15 * time.Second
+)
+
+func (s *server) routeLogs(api huma.API) {
+	register(api, route{
+		id: "get-logs", method: http.MethodGet, path: "/jobs/{id}/logs", summary: "Read one task's output", streams: "text/plain",
+	}, s.getLogs)
+}
+
+type logsInput struct {
+	ID      string `path:"id" doc:"A job's id, or last for the caller's newest job"`
+	Attempt int    `query:"attempt" minimum:"1" doc:"The latest by default"`
+	Rank    int    `query:"rank" minimum:"0" doc:"Which task of a gang"`
+	Offset  int64  `query:"offset" minimum:"0" doc:"How many bytes to skip"`
+	Follow  bool   `query:"follow" doc:"Wait for the task to start, and go on until it ends"`
+}
+
+func (s *server) getLogs(ctx context.Context, in *logsInput) (*huma.StreamResponse, error) {
+	const mediaType = "text/plain; charset=utf-8"
+	id, err := s.resolve(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	if in.Follow {
+		s.awaitJob(ctx, id, func(job *cluster.Job) bool { return len(job.Attempts) >= max(in.Attempt, 1) })
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	job, err := s.job(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	number := in.Attempt
+	if number == 0 {
+		number = len(job.Attempts)
+	}
+	switch {
+	case number == 0:
+		return streamed(mediaType, func(*stream) error { return nil })
+	case number > len(job.Attempts):
+		return nil, notFound("job %s has no attempt %d: it has had %d", id, number, len(job.Attempts))
+	case in.Rank >= len(job.Attempts[number-1].Tasks):
+		return nil, notFound("attempt %d of job %s has no rank %d: its last is %d", number, id, in.Rank, len(job.Attempts[number-1].Tasks)-1)
+	}
+	reader := &outputReader{
+		server: s, follow: in.Follow, node: job.Attempts[number-1].Tasks[in.Rank].Node,
+		request: nodelink.OutputRequest{Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: id, Number: number}, Rank: in.Rank}, Offset: in.Offset},
+	}
+	if in.Follow {
+		reader.request.Wait = model.Duration(outputWait)
+	}
+	return streamed(mediaType, func(out *stream) error { return reader.copy(ctx, out) })
+}
+
+// outputReader reads one task's output from its node.
+type outputReader struct {
+	*server
+	node    string
+	request nodelink.OutputRequest
+	follow  bool
+}
+
+func (r *outputReader) copy(ctx context.Context, out *stream) error {
+	// Without follow, the output ends where it did at first, however fast the task writes.
+	end := int64(-1)
+	for {
+		reply, live, err := r.next(ctx)
+		switch {
+		case err != nil:
+			return err
+		case reply.Error != "":
+			return failf(http.StatusBadGateway, "node_failed", "node %s cannot read the output: %s", r.node, reply.Error)
+		case reply.Unknown && live:
+			return nil // the task has yet to reach its node
+		case reply.Unknown:
+			return r.missing(ctx)
+		}
+		if err := out.write(reply.Data); err != nil {
+			return err
+		}
+		if err := out.flush(); err != nil {
+			return err
+		}
+		if r.follow || end < 0 {
+			end = reply.Size
+		}
+		r.request.Offset += int64(len(reply.Data))
+		if caughtUp := r.request.Offset >= end || len(reply.Data) == 0; caughtUp && (reply.Ended || !live || !r.follow) {
+			return nil
+		}
+	}
+}
+
+// next gets a reply, and whether the log had the task as live before it was asked for.
+// A followed task is waited for as long as it is live: if its node stays away, the matcher ends it.
+func (r *outputReader) next(ctx context.Context) (reply nodelink.OutputReply, live bool, err error) {
+	limit := patience
+	if r.follow {
+		limit = followingPatience
+	}
+	giveUp := time.Now().Add(limit)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		var lost bool
+		r.state.peek(func(state *cluster.State) {
+			node := state.Nodes[r.node]
+			live, lost = state.LiveTask(r.request.Task) != nil, node == nil || node.Lost
+		})
+		reply, err = r.ask(ctx)
+		switch awaited := r.follow && live; {
+		case err == nil && (!reply.Unknown || !awaited):
+			return reply, live, nil
+		case awaited:
+			giveUp = time.Now().Add(limit)
+		case ctx.Err() != nil:
+		case !r.internal.NATS.IsConnected():
+			return reply, live, nats.ErrReconnectBufExceeded
+		case lost || time.Now().After(giveUp):
+			return reply, live, failf(http.StatusBadGateway, "node_unreachable",
+				"the output of job %s is on node %s, whose agent does not answer", r.request.Task.Job, r.node)
+		}
+		select {
+		case <-ctx.Done():
+			return reply, live, ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *outputReader) ask(ctx context.Context) (reply nodelink.OutputReply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(r.request.Wait)+nodeWait)
+	defer cancel()
+	request, err := json.Marshal(r.request)
+	if err != nil {
+		return reply, err
+	}
+	msg, err := r.internal.NATS.RequestWithContext(ctx, nodelink.OutputSubject(r.node), request)
+	if err != nil {
+		return reply, err
+	}
+	if err := json.Unmarshal(msg.Data, &reply); err != nil {
+		return nodelink.OutputReply{Error: "its reply is malformed: " + err.Error()}, nil
+	}
+	return reply, nil
+}
+
+// missing is the error for an ended task that its node knows nothing of. One that never ran has no output to miss.
+func (r *outputReader) missing(ctx context.Context) error {
+	task := r.request.Task
+	job, err := r.job(ctx, task.Job)
+	if err != nil {
+		return err
+	}
+	if attempt := job.Attempts[task.Number-1]; attempt.StartedAt == nil && attempt.Tasks[task.Rank].ExitCode == nil {
+		return nil
+	}
+	return failf(http.StatusGone, "output_gone", "node %s no longer has the output of job %s, attempt %d", r.node, task.Job, task.Number)
+}

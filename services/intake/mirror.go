@@ -1,0 +1,152 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
+)
+
+// mirror is intake's copy of the state, and everyone who is waiting for it to change.
+type mirror struct {
+	replica *bus.Replica
+
+	// The replica's lock guards these.
+	writes   map[string]*write
+	watchers map[*watcher]struct{}
+	// newestJob is keyed by user.
+	newestJob map[string]cluster.JobID
+	// audited is the last round that gives the ledger something to write.
+	audited uint64
+
+	syncMu     sync.Mutex
+	nextSync   *syncRound
+	syncWanted chan struct{}
+}
+
+type watcher struct {
+	reached func(*cluster.State) bool
+	done    chan struct{}
+}
+
+type syncRound struct {
+	done chan struct{}
+	err  error
+}
+
+func newMirror(replica *bus.Replica) *mirror {
+	return &mirror{
+		replica: replica, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
+		newestJob: map[string]cluster.JobID{}, syncWanted: make(chan struct{}, 1),
+	}
+}
+
+func (m *mirror) follow(ctx context.Context) error {
+	return fmt.Errorf("follow the log: %w", m.replica.Follow(ctx, m.applied))
+}
+
+func (m *mirror) applied(state *cluster.State, commit *cluster.Commit) {
+	// One view for the round, so that jobs of one shape share the work of finding their reason.
+	view := sync.OnceValue(func() *explain.View { return viewOf(state) })
+	for _, record := range commit.Records {
+		switch event := record.Event.(type) {
+		case *cluster.LedgerAdvanced:
+			continue
+		case *cluster.JobSubmitted:
+			m.newestJob[record.By] = event.Job
+		case *cluster.RequestAnswered:
+			if w := m.writes[event.Request]; w != nil {
+				delete(m.writes, event.Request)
+				w.answer(state, view, event.Receipt)
+			}
+			if event.Receipt.Refusal == nil {
+				continue
+			}
+		}
+		m.audited = commit.Round
+	}
+	for w := range m.watchers {
+		if w.reached(state) {
+			delete(m.watchers, w)
+			close(w.done)
+		}
+	}
+}
+
+func now(state *cluster.State) cluster.Time { return max(state.Now, cluster.TimeOf(time.Now())) }
+
+func viewOf(state *cluster.State) *explain.View { return explain.At(state, now(state)) }
+
+// peek reads the state as it is, which may be a little behind the log.
+func (m *mirror) peek(read func(*cluster.State)) { m.replica.Read(read) }
+
+// read reads a state that has every write that anyone has had confirmed.
+func (m *mirror) read(ctx context.Context, read func(*cluster.State)) error {
+	if err := m.sync(ctx); err != nil {
+		return err
+	}
+	m.peek(read)
+	return nil
+}
+
+// await reports whether the state reached a condition before ctx ended. It is tested after each commit, and must be quick.
+func (m *mirror) await(ctx context.Context, reached func(*cluster.State) bool) bool {
+	w := &watcher{reached: reached, done: make(chan struct{})}
+	m.peek(func(state *cluster.State) {
+		if reached(state) {
+			close(w.done)
+		} else {
+			m.watchers[w] = struct{}{}
+		}
+	})
+	select {
+	case <-w.done:
+		return true
+	case <-ctx.Done():
+		m.peek(func(*cluster.State) { delete(m.watchers, w) })
+		return false
+	}
+}
+
+// sync catches up with the log. Callers share the next round, never the one in
+// flight, which may have asked the broker before their write was confirmed.
+func (m *mirror) sync(ctx context.Context) error {
+	m.syncMu.Lock()
+	if m.nextSync == nil {
+		m.nextSync = &syncRound{done: make(chan struct{})}
+		m.syncWanted <- struct{}{}
+	}
+	round := m.nextSync
+	m.syncMu.Unlock()
+	select {
+	case <-round.done:
+		return round.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m *mirror) serveSyncs(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-m.syncWanted:
+		}
+		m.syncMu.Lock()
+		round := m.nextSync
+		m.nextSync = nil
+		m.syncMu.Unlock()
+
+		bounded, cancel := context.WithTimeout(ctx, brokerWait)
+		if err := m.replica.Sync(bounded); err != nil {
+			round.err = fmt.Errorf("catch up with the log: %w", err)
+		}
+		cancel()
+		close(round.done)
+	}
+}

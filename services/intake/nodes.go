@@ -1,0 +1,94 @@
+package intake
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func (s *server) routeNodes(api huma.API) {
+	register(api, route{id: "list-nodes", method: http.MethodGet, path: "/nodes", summary: "List the nodes"}, s.listNodes)
+	register(api, route{id: "get-node", method: http.MethodGet, path: "/nodes/{name}", summary: "Get a node"}, s.getNode)
+	register(api, route{
+		id: "drain-node", method: http.MethodPost, path: "/nodes/{name}/drain", summary: "Close a node to new work, and empty it",
+		body: drain{}, optionalBody: true, writes: true,
+	}, s.drainNode)
+	register(api, route{id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", summary: "End a drain", writes: true}, s.resumeNode)
+	register(api, route{id: "remove-node", method: http.MethodDelete, path: "/nodes/{name}", summary: "Forget a node that has no tasks", writes: true}, s.removeNode)
+}
+
+type nodeInput struct {
+	Name string `path:"name"`
+}
+
+type drain struct {
+	Deadline *model.Duration `json:"deadline,omitempty" doc:"How long from now until what still runs is stopped, contract or not"`
+}
+
+func (s *server) listNodes(ctx context.Context, _ *struct{}) (*result[[]model.Node], error) {
+	nodes := []model.Node{}
+	err := s.state.read(ctx, func(state *cluster.State) {
+		for _, node := range state.SortedNodes() {
+			nodes = append(nodes, node.Status())
+		}
+	})
+	return resultOf(nodes, err)
+}
+
+func (s *server) getNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+	var status model.Node
+	var refusal *cluster.Refusal
+	err := s.state.read(ctx, func(state *cluster.State) {
+		if refusal = in.exists(state); refusal == nil {
+			status = state.Nodes[in.Name].Status()
+		}
+	})
+	if refusal != nil {
+		return nil, refused(refusal)
+	}
+	return resultOf(status, err)
+}
+
+func (in *nodeInput) exists(state *cluster.State) *cluster.Refusal {
+	if state.Nodes[in.Name] != nil {
+		return nil
+	}
+	refusal := &cluster.Refusal{Code: cluster.NotFound}
+	refusal.Problems.Add("", `"berth nodes" lists them`, "there is no node %q", in.Name)
+	return refusal
+}
+
+func (s *server) drainNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+	body, err := bodyOf(ctx, func(data []byte) (body drain, err error) {
+		if len(data) > 0 {
+			if err := manifest.Decode("", data, &body); err != nil {
+				return body, undecodable(err, "")
+			}
+		}
+		return body, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.changeNode(ctx, in, &cluster.DrainNode{Node: in.Name, Deadline: body.Deadline})
+}
+
+func (s *server) resumeNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+	return s.changeNode(ctx, in, &cluster.ResumeNode{Node: in.Name})
+}
+
+func (s *server) changeNode(ctx context.Context, in *nodeInput, proposal cluster.UserProposal) (*result[model.Node], error) {
+	if err := s.change(ctx, &write{proposal: proposal, check: in.exists}, refused); err != nil {
+		return nil, err
+	}
+	return s.getNode(ctx, in)
+}
+
+func (s *server) removeNode(ctx context.Context, in *nodeInput) (*struct{}, error) {
+	return nil, s.change(ctx, &write{proposal: &cluster.RemoveNode{Node: in.Name}, check: in.exists}, refused)
+}

@@ -1,0 +1,111 @@
+package intake
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/berth-scheduler/berth/internal/admit"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func (s *server) routeResources(api huma.API) {
+	register(api, route{
+		id: "apply-resources", method: http.MethodPost, path: "/resources", summary: "Create or replace resources, all or none",
+		body: []model.Object{}, writes: true,
+	}, s.applyResources)
+	register(api, route{id: "list-resources", method: http.MethodGet, path: "/resources/{kind}", summary: "List the resources of a kind"}, s.listResources)
+	register(api, route{id: "get-resource", method: http.MethodGet, path: "/resources/{kind}/{name}", summary: "Get a resource"}, s.getResource)
+	register(api, route{
+		id: "delete-resource", method: http.MethodDelete, path: "/resources/{kind}/{name}", summary: "Delete a resource", writes: true,
+	}, s.deleteResource)
+	register(api, route{id: "list-budgets", method: http.MethodGet, path: "/budgets", summary: "Show how every budget stands"}, s.listBudgets)
+}
+
+type kindInput struct {
+	Kind string `path:"kind" doc:"In any letter case"`
+}
+
+type resourceInput struct {
+	Kind string `path:"kind" doc:"In any letter case"`
+	Name string `path:"name"`
+}
+
+func storedKind(text string) (string, error) {
+	for _, kind := range model.StoredKinds() {
+		if strings.EqualFold(kind, text) {
+			return kind, nil
+		}
+	}
+	return "", notFound("%q is not a kind of resource that a cluster stores: use one of %s", text, strings.Join(model.StoredKinds(), ", "))
+}
+
+func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]model.Change], error) {
+	objects, err := bodyOf(ctx, decodeResources)
+	if err != nil {
+		return nil, err
+	}
+	w := &write{
+		proposal: &cluster.ApplyResources{Resources: objects},
+		check:    func(state *cluster.State) *cluster.Refusal { return admit.Resources(state, objects) },
+	}
+	if err := s.change(ctx, w, refused); err != nil {
+		return nil, err
+	}
+	if !w.receipt.Duplicate {
+		return resultOf(w.receipt.Changes, nil)
+	}
+	changes := make([]model.Change, len(objects))
+	for i, object := range objects {
+		kind, name := object.Identity()
+		changes[i] = model.Change{Kind: kind, Name: name, Result: "unchanged"}
+	}
+	return resultOf(changes, nil)
+}
+
+func (s *server) listResources(ctx context.Context, in *kindInput) (*result[[]model.Object], error) {
+	kind, err := storedKind(in.Kind)
+	if err != nil {
+		return nil, err
+	}
+	objects := []model.Object{}
+	err = s.state.read(ctx, func(state *cluster.State) {
+		for _, resource := range state.Resources(kind) {
+			objects = append(objects, model.Object{Resource: resource})
+		}
+	})
+	return resultOf(objects, err)
+}
+
+func (s *server) getResource(ctx context.Context, in *resourceInput) (*result[model.Object], error) {
+	kind, err := storedKind(in.Kind)
+	if err != nil {
+		return nil, err
+	}
+	var object model.Object
+	err = s.state.read(ctx, func(state *cluster.State) { object.Resource = state.Resource(kind, in.Name) })
+	if err == nil && object.Resource == nil {
+		return nil, notFound("there is no %s %q", kind, in.Name)
+	}
+	return resultOf(object, err)
+}
+
+func (s *server) deleteResource(ctx context.Context, in *resourceInput) (*struct{}, error) {
+	kind, err := storedKind(in.Kind)
+	if err != nil {
+		return nil, err
+	}
+	return nil, s.change(ctx, &write{
+		proposal: &cluster.DeleteResource{Kind: kind, Name: in.Name},
+		check:    func(state *cluster.State) *cluster.Refusal { return admit.Deletion(state, kind, in.Name) },
+	}, refused)
+}
+
+func (s *server) listBudgets(ctx context.Context, _ *struct{}) (*result[[]model.BudgetStatus], error) {
+	budgets := []model.BudgetStatus{}
+	err := s.state.read(ctx, func(state *cluster.State) { budgets = append(budgets, viewOf(state).Budgets()...) })
+	return resultOf(budgets, err)
+}

@@ -1,0 +1,129 @@
+package intake
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/berth-scheduler/berth/internal/admit"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func (s *server) routeSubmissions(api huma.API) {
+	register(api, route{
+		id: "submit-job", method: http.MethodPost, path: "/jobs", summary: "Submit a job",
+		status: http.StatusCreated, body: model.JobSpec{}, writes: true,
+	}, s.submitJob)
+	register(api, route{
+		id: "submit-batch", method: http.MethodPost, path: "/jobs/batch", summary: "Submit several jobs, all or none",
+		status: http.StatusCreated, body: batch{}, writes: true,
+	}, s.submitBatch)
+	register(api, route{
+		id: "dry-run", method: http.MethodPost, path: "/jobs/dry-run", summary: "Say what would become of a job, and store nothing",
+		body: model.JobSpec{},
+	}, s.dryRun)
+}
+
+// created is 201, or 200 for a repeat.
+type created[T any] struct {
+	Status int
+	Body   T
+}
+
+type submittedBatch struct {
+	Jobs []client.Submitted `json:"jobs"`
+}
+
+func (s *server) submitJob(ctx context.Context, _ *struct{}) (*created[client.Submitted], error) {
+	spec, err := bodyOf(ctx, decodeJob)
+	if err != nil {
+		return nil, err
+	}
+	jobs, status, err := s.submit(ctx, []*model.JobSpec{spec}, refusedJob)
+	if err != nil {
+		return nil, err
+	}
+	callerOf(ctx).response.Header().Set("Location", apiPrefix+"/jobs/"+jobs[0].ID)
+	return &created[client.Submitted]{status, jobs[0]}, nil
+}
+
+func (s *server) submitBatch(ctx context.Context, _ *struct{}) (*created[submittedBatch], error) {
+	specs, err := bodyOf(ctx, decodeBatch)
+	if err != nil {
+		return nil, err
+	}
+	jobs, status, err := s.submit(ctx, specs, refused)
+	return &created[submittedBatch]{status, submittedBatch{jobs}}, err
+}
+
+// submission proposes the specs as the user gave them: the matcher fills in defaults from the state that counts.
+func submission(user string, specs []*model.JobSpec) *write {
+	return &write{
+		proposal: &cluster.SubmitJobs{Jobs: specs},
+		check: func(state *cluster.State) *cluster.Refusal {
+			_, refusal := admit.Jobs(state, user, specs)
+			return refusal
+		},
+	}
+}
+
+func (s *server) submit(ctx context.Context, specs []*model.JobSpec, refuse func(*cluster.Refusal) *failure) (jobs []client.Submitted, status int, err error) {
+	w := submission(callerOf(ctx).user, specs)
+	w.accepted = func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
+		jobs = make([]client.Submitted, receipt.Count)
+		for i := range jobs {
+			if job := state.Job(receipt.Job + cluster.JobID(i)); job != nil {
+				jobs[i].Job, jobs[i].Warnings = view.Job(job), warningsOf(view, job)
+			}
+		}
+	}
+	if err := s.change(ctx, w, refuse); err != nil {
+		return nil, 0, err
+	}
+	if !w.receipt.Duplicate {
+		return jobs, http.StatusCreated, nil
+	}
+	for i := range jobs {
+		if jobs[i].ID == "" {
+			jobs[i].Warnings = []string{}
+			if jobs[i].Job, err = s.archivedJob(ctx, w.receipt.Job+cluster.JobID(i)); err != nil {
+				return nil, 0, err
+			}
+		}
+	}
+	return jobs, http.StatusOK, nil
+}
+
+func warningsOf(view *explain.View, job *cluster.Job) []string {
+	if job.State != model.Queued {
+		return []string{}
+	}
+	return append([]string{}, view.Warnings(job)...)
+}
+
+func (s *server) dryRun(ctx context.Context, _ *struct{}) (*result[client.DryRun], error) {
+	spec, err := bodyOf(ctx, decodeJob)
+	if err != nil {
+		return nil, err
+	}
+	user := callerOf(ctx).user
+	var answer client.DryRun
+	var refusal *cluster.Refusal
+	err = s.state.read(ctx, func(state *cluster.State) {
+		var admitted []admit.Job
+		if admitted, refusal = admit.Jobs(state, user, []*model.JobSpec{spec}); refusal != nil {
+			return
+		}
+		view, job := viewOf(state), admitted[0]
+		answer.Explanation = view.DryRun(user, job)
+		answer.Warnings = warningsOf(view, state.Draft(user, job.Spec, job.Policy, now(state)))
+	})
+	if refusal != nil {
+		return nil, refusedJob(refusal)
+	}
+	return resultOf(answer, err)
+}

@@ -1,3 +1,4 @@
+// Package events has the CloudEvents that Berth takes and publishes: their types, their subjects, and a binding to NATS.
 package events
 
 import (

@@ -97,7 +97,9 @@ func (s *server) serveHTTP(ctx context.Context) error {
 	if web.Shutdown(grace) != nil {
 		_ = web.Close() // what is still open has stopped reading, or never sent a request
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve HTTP: %w", err)
+	}
 	return nil
 }
 

@@ -93,8 +93,8 @@ func (m *mirror) read(ctx context.Context, read func(*cluster.State)) error {
 	return nil
 }
 
-// await reports whether the state reached a condition before ctx ended. It is tested after each commit, and must be quick.
-func (m *mirror) await(ctx context.Context, reached func(*cluster.State) bool) bool {
+// await returns when the state has reached a condition, or ctx has ended. The test runs after each commit, and must be quick.
+func (m *mirror) await(ctx context.Context, reached func(*cluster.State) bool) {
 	w := &watcher{reached: reached, done: make(chan struct{})}
 	m.peek(func(state *cluster.State) {
 		if reached(state) {
@@ -105,10 +105,8 @@ func (m *mirror) await(ctx context.Context, reached func(*cluster.State) bool) b
 	})
 	select {
 	case <-w.done:
-		return true
 	case <-ctx.Done():
 		m.peek(func(*cluster.State) { delete(m.watchers, w) })
-		return false
 	}
 }
 

@@ -113,6 +113,8 @@ func brokerOptions(config BrokerConfig) (*server.Options, error) {
 		options.JetStreamMaxStore = unbounded
 	}
 	options.JetStreamMaxMemory = 64 << 20
+	// The selection event of a gang of thousands of nodes is larger than the default.
+	options.MaxPayload = 8 << 20
 	return options, nil
 }
 

@@ -77,6 +77,23 @@ func connect(ctx context.Context, address, name, replies string, log zerolog.Log
 	return &Conn{NATS: nc, JS: js, Log: log}, nil
 }
 
+// Serve connects a service, creates the internal streams that are missing, and
+// calls serve. Whatever goes wrong once ctx has ended is no error.
+func Serve(ctx context.Context, address, name string, log zerolog.Logger, serve func(*Conn) error) error {
+	conn, err := Connect(ctx, address, name, log)
+	if err == nil {
+		defer conn.Close()
+		err = conn.EnsureStreams(ctx)
+	}
+	if err == nil {
+		err = serve(conn)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
 // Close ends the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 

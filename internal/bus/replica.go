@@ -81,5 +81,10 @@ func (r *Replica) Sync(ctx context.Context) error {
 	}
 }
 
+// CatchUp is Sync for a caller that can wait for the broker.
+func (r *Replica) CatchUp(ctx context.Context) error {
+	return Retry(ctx, r.conn.Log, "catch up with the log", func() error { return r.Sync(ctx) })
+}
+
 // Detach hands over the state and the sequence that it reflects. Follow must have returned.
 func (r *Replica) Detach() (*cluster.State, uint64) { return r.state, r.sequence }

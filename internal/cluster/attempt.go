@@ -55,6 +55,8 @@ type Exit struct {
 	Signal string `json:"signal,omitempty"`
 	// StartError says why the process could not be started. Code is then 126 or 127, as in a shell.
 	StartError string `json:"start_error,omitempty"`
+	// Stopped is set when an order to stop reached the process while it ran.
+	Stopped bool `json:"stopped,omitempty"`
 	// Unstarted is set for a task that was stopped before its process was started. It has no code.
 	Unstarted bool `json:"unstarted,omitempty"`
 	// Lost is set when what became of the process is unknown. It has no code.

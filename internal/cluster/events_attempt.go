@@ -12,7 +12,7 @@ import (
 //
 // A gang is placed by this one event, so no crash can leave it half placed.
 type JobSelected struct {
-	Job JobID `json:"job"`
+	AttemptID
 	Placement
 	// Rate is what is charged, in weighted GPUs.
 	Rate    model.Milli     `json:"rate,omitempty"`
@@ -26,6 +26,9 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	if err != nil {
 		return err
 	}
+	if e.Number != len(j.Attempts)+1 {
+		return fmt.Errorf("job %s has had %d attempts, so %d is not the next", j.ID, len(j.Attempts), e.Number)
+	}
 	for i := range e.Slots {
 		if slot := &e.Slots[i]; !s.Nodes[slot.Node].Free.Contains(slot) {
 			return fmt.Errorf("job %s is given more than is free on %s", j.ID, slot.Node)
@@ -33,7 +36,7 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	}
 	s.stopWaiting(j)
 	a := &Attempt{
-		ID: AttemptID{j.ID, len(j.Attempts) + 1}, Job: j, Rate: e.Rate, Placed: s.Now,
+		ID: e.AttemptID, Job: j, Rate: e.Rate, Placed: s.Now,
 		Selection: s.Selection(j, &e.Placement, e.Skipped, s.Now),
 		unstarted: len(e.Slots), unended: len(e.Slots),
 	}

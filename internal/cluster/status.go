@@ -12,7 +12,7 @@ import (
 // Status describes the job for users. It leaves out why a queued job waits, which package explain works out.
 func (j *Job) Status() model.Job {
 	status := model.Job{
-		ID: j.ID.String(), Name: j.Spec.Name, User: j.User, Queue: j.Spec.Queue, State: j.State, Reason: j.Reason,
+		ID: j.ID.String(), Name: j.Spec.Name, User: j.User, Queue: j.Spec.Queue, State: j.State, Reason: j.Reason, ExitCode: j.ExitCode(),
 		Attempts: make([]model.Attempt, len(j.Attempts)), SubmittedAt: j.Submitted.UTC(), FinishedAt: j.Finished.Optional(), Spec: *j.Spec,
 	}
 	for i, a := range j.Attempts {
@@ -20,22 +20,24 @@ func (j *Job) Status() model.Job {
 	}
 	if last := j.Latest(); last != nil {
 		status.Selection = &last.Selection
-		switch {
-		case j.State == model.Stopping && last.Stop != nil:
+		if j.State == model.Stopping && last.Stop != nil {
 			status.Reason = &last.Stop.Reason
-		case j.State.Finished() && j.WaitingSince <= last.Placed:
-			status.ExitCode = last.exitCode()
 		}
 	}
 	return status
 }
 
-// exitCode is that of the task that failed first, and otherwise that of rank 0.
-func (a *Attempt) exitCode() *int {
-	if a.Stop != nil && a.Stop.ExitCode != nil {
-		return a.Stop.ExitCode
+// ExitCode is that of the task that failed first, and otherwise that of rank 0.
+// It is nil unless the job has finished, and by the end of an attempt.
+func (j *Job) ExitCode() *int {
+	switch last := j.Latest(); {
+	case last == nil || !j.State.Finished() || j.WaitingSince > last.Placed:
+		return nil
+	case last.Stop != nil && last.Stop.ExitCode != nil:
+		return last.Stop.ExitCode
+	default:
+		return last.Tasks[0].ExitCode()
 	}
-	return a.Tasks[0].ExitCode()
 }
 
 // ExitCode is nil until the task has ended, and for one that never ran or was lost.

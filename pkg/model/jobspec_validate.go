@@ -15,6 +15,8 @@ const (
 	maxCount       = 10_000
 	maxPriority    = 1_000_000
 	maxGPUsPerNode = 64
+	maxGPUModels   = 32
+	maxModelLength = 64
 	// maxTaskBytes bounds the command and environment, which travel to every node of the job.
 	maxTaskBytes = 128 << 10
 )
@@ -150,9 +152,12 @@ func (r *Resources) check(ps *Problems, field string) {
 	}
 	ps.checkSize(field+".memory", r.Memory)
 	ps.checkSize(field+".gpu_memory", r.GPUMemory)
+	if len(r.GPUModels) > maxGPUModels {
+		ps.Add(field+".gpu_models", "list fewer", "there are %d, and the limit is %d", len(r.GPUModels), maxGPUModels)
+	}
 	for i, model := range r.GPUModels {
-		if strings.TrimSpace(model) == "" {
-			ps.Add(fmt.Sprintf("%s.gpu_models[%d]", field, i), "name a model, as in H100", "it is empty")
+		if strings.TrimSpace(model) == "" || len(model) > maxModelLength {
+			ps.Add(fmt.Sprintf("%s.gpu_models[%d]", field, i), "name a model, as in H100", "it is empty, or longer than %d bytes", maxModelLength)
 		}
 	}
 }

@@ -1,0 +1,123 @@
+package matcher
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// maxLostAttempts keeps a job that brings nodes down from going through the whole cluster.
+const maxLostAttempts = 5
+
+// reported returns the live task that a report is about, or nil for a late, repeated or misdirected one.
+func (c *Core) reported(node string, id cluster.TaskID) *cluster.Task {
+	if task := c.state.LiveTask(id); task != nil && task.Node == node {
+		return task
+	}
+	return nil
+}
+
+// believed keeps an agent's clock within what the log allows. Its time is used
+// so that an outage of the control plane is not charged to a job that ended during it.
+func (c *Core) believed(task *cluster.Task, at cluster.Time) cluster.Time {
+	return min(max(at, task.Attempt.Placed, task.Started), c.now)
+}
+
+func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time) {
+	if task := c.reported(node, id); task != nil && task.Started == 0 {
+		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at)})
+	}
+}
+
+func (c *Core) taskEnded(p *cluster.ReportEnd) {
+	task := c.reported(p.Node, p.Task)
+	if task == nil {
+		return
+	}
+	if p.Started != 0 {
+		c.taskStarted(p.Node, p.Task, p.Started)
+	}
+	by := cluster.ByNode(p.Node)
+	c.emit(by, &cluster.TaskEnded{Task: task.ID, At: c.believed(task, p.At), Exit: p.Exit})
+	if stop, failed := failure(task); failed {
+		c.stop(by, task.Attempt, stop)
+	}
+	c.settle(task.Attempt)
+}
+
+// failure says what a task's end means for its attempt, unless it succeeded.
+func failure(task *cluster.Task) (cluster.Stop, bool) {
+	who := "the task on " + task.Node
+	if len(task.Attempt.Tasks) > 1 {
+		who = fmt.Sprintf("rank %d on %s", task.ID.Rank, task.Node)
+	}
+	stop := cluster.Stop{Outcome: model.OutcomeFailed, ExitCode: task.ExitCode()}
+	switch exit := task.Exit; {
+	case exit.Lost || exit.Unstarted:
+		stop.Outcome, stop.Reason = model.OutcomeLost, because(model.ReasonNodeLost, "%s was lost: its agent has no record of its end", who)
+	case exit.StartError != "":
+		stop.Reason = because(model.ReasonStartFailed, "%s could not start: %s", who, exit.StartError)
+	case exit.Signal != "":
+		stop.Reason = because(model.ReasonExitCode, "%s was ended by %s (exit code %d)", who, exit.Signal, exit.Code)
+	case exit.Code != 0:
+		stop.Reason = because(model.ReasonExitCode, "%s exited with code %d", who, exit.Code)
+	default:
+		return stop, false
+	}
+	return stop, true
+}
+
+// stop orders a whole attempt to stop. The first order decides the outcome.
+func (c *Core) stop(by string, a *cluster.Attempt, stop cluster.Stop) {
+	if a.Stop == nil {
+		stop.At = c.now
+		c.emit(by, &cluster.AttemptStopping{Attempt: a.ID, Stop: stop})
+	}
+}
+
+// settle ends an attempt once all its tasks have, and decides what becomes of the job.
+func (c *Core) settle(a *cluster.Attempt) {
+	if !a.AllEnded() {
+		return
+	}
+	c.emit(cluster.ByMatcher, &cluster.AttemptEnded{Attempt: a.ID, Completed: completedFirst(a)})
+	j, outcome := a.Job, a.Outcome()
+	finished := &cluster.JobFinished{Job: j.ID, State: model.Failed}
+	if a.Stop != nil {
+		finished.Reason = &a.Stop.Reason
+	}
+	switch {
+	case outcome == model.OutcomeSucceeded:
+		finished.State = model.Succeeded
+	case outcome == model.OutcomeCancelled:
+		finished.State = model.Cancelled
+	case outcome == model.OutcomeLost && lostAttempts(j) >= maxLostAttempts:
+		finished.Reason = new(because(model.ReasonNodeLost, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
+	case requeues(outcome) && j.Resumes():
+		c.emit(cluster.ByMatcher, &cluster.JobRequeued{Job: j.ID})
+		return
+	}
+	c.emit(cluster.ByMatcher, finished)
+}
+
+// completedFirst reports whether the work was done before an order to stop reached
+// it. A task that exits 0 after SIGTERM has only written a checkpoint.
+func completedFirst(a *cluster.Attempt) bool {
+	return a.Stop != nil && !slices.ContainsFunc(a.Tasks, func(t *cluster.Task) bool { return t.Exit != cluster.Exit{} })
+}
+
+func requeues(outcome model.Outcome) bool {
+	return outcome == model.OutcomePreempted || outcome == model.OutcomeLost
+}
+
+func lostAttempts(j *cluster.Job) int {
+	lost := 0
+	for _, a := range j.Attempts {
+		if a.Outcome() == model.OutcomeLost {
+			lost++
+		}
+	}
+	return lost
+}

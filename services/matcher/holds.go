@@ -1,0 +1,133 @@
+package matcher
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// repickAfter is how often a hold may move to nodes that will be free sooner.
+const repickAfter = model.Duration(time.Minute)
+
+// serveHolders tries the jobs that have a hold, oldest hold first.
+func (p *pass) serveHolders(unbudgeted bool) {
+	maps.DeleteFunc(p.holdPicked, func(j *cluster.Job, _ cluster.Time) bool { return j.Hold == nil })
+	for _, j := range slices.Clone(p.state.Holders) {
+		if j.Unbudgeted() == unbudgeted && j.Hold != nil && j.Claim == nil && !p.try(j) && p.holdPicked[j].Add(repickAfter) <= p.now {
+			p.hold(j)
+		}
+	}
+}
+
+// hold gives a blocked job a hold, or moves or drops the one that it has.
+func (p *pass) hold(j *cluster.Job) {
+	outlook := p.planner.Outlook(j, true)
+	if outlook == nil {
+		if j.Hold != nil {
+			p.emit(cluster.ByMatcher, &cluster.HoldReleased{Job: j.ID})
+		}
+		return
+	}
+	p.holdPicked[j] = p.now
+	if old := j.Hold; old != nil && old.Option == outlook.Option && slices.Equal(old.Nodes, outlook.Nodes) && max(old.Start, p.now) == max(outlook.Start, p.now) {
+		return
+	}
+	for _, name := range outlook.Nodes {
+		// Only an unbudgeted job's hold can be in the way, and it yields as that job would.
+		if other := p.state.Nodes[name].HeldFor; other != nil && other != j {
+			p.emit(cluster.ByMatcher, &cluster.HoldReleased{Job: other.ID})
+		}
+	}
+	first := j.Hold == nil
+	p.emit(cluster.ByMatcher, &cluster.JobHeld{Job: j.ID, Hold: outlook.Hold})
+	if first && j.Account != nil {
+		// The hold may bring the right to displace someone at once.
+		p.stale = true
+	}
+}
+
+// holdIfDue is told of each job that has to wait. Without a policy, the first in line
+// gets a hold after hold_after. Under one, each budget's first multi-node job
+// gets one at once: so many nodes are hardly ever free together by chance.
+func (p *pass) holdIfDue(j *cluster.Job, line *cluster.Line) {
+	switch {
+	case j.Unbudgeted() || j.PendingDeadline() <= p.now:
+	case j.Account != nil:
+		if isGang(j) && !slices.ContainsFunc(p.state.Holders, func(h *cluster.Job) bool { return h.Account == j.Account && isGang(h) }) {
+			p.hold(j)
+		}
+	case j != p.firstViable(line):
+	case p.holdTime(j) <= p.now:
+		p.hold(j)
+	default:
+		p.holdDue = min(p.holdDue, p.holdTime(j))
+	}
+}
+
+func (p *pass) holdTime(j *cluster.Job) cluster.Time {
+	return j.WaitingSince.Add(*p.state.Settings.HoldAfter)
+}
+
+// firstViable is the first job of a line that only other jobs keep from starting, or nil.
+func (p *pass) firstViable(line *cluster.Line) *cluster.Job {
+	for _, cohort := range line.Cohorts {
+		if p.planner.Viable(cohort.First) {
+			return cohort.First
+		}
+	}
+	return nil
+}
+
+func isGang(j *cluster.Job) bool {
+	return slices.ContainsFunc(j.Shape.Options, func(o cluster.Option) bool { return o.Count > 1 })
+}
+
+// protectStarving reports whether it did something for a job that is first in its
+// line, has waited for hold_after, and would be overtaken by j's plan. Under a policy a hold also jumps the ranking, so it is
+// given only then: waiting behind budgets that rank better is not starvation.
+func (p *pass) protectStarving(j *cluster.Job, decided *plan.Plan) bool {
+	if j.Hold != nil {
+		return false
+	}
+	for _, line := range p.state.Lines {
+		starving := p.firstViable(line)
+		if starving == nil || starving == j || starving.Hold != nil || p.holdTime(starving) > p.now ||
+			slices.Contains(p.protected, starving) || !p.overtakes(j, decided, starving) {
+			continue
+		}
+		p.protected = append(p.protected, starving)
+		if !p.try(starving) {
+			p.hold(starving)
+		}
+		return true
+	}
+	return false
+}
+
+// overtakes reports whether j would take, on a node that suits the starving job, a piece too small for that job.
+func (p *pass) overtakes(j *cluster.Job, decided *plan.Plan, starving *cluster.Job) bool {
+	if j.Unbudgeted() != starving.Unbudgeted() {
+		return false
+	}
+	if a, b := j.Account, starving.Account; a != nil && b != nil && a.Budget.Policy == b.Budget.Policy &&
+		p.planner.Ranking(a.Budget.Policy).Compare(a.Budget, b.Budget) < 0 {
+		return false
+	}
+	slot := &decided.Slots[0]
+	taken, group := slot.Need(), p.state.Nodes[slot.Node].Group
+	for i := range starving.Shape.Options {
+		o := &starving.Shape.Options[i]
+		for _, m := range p.planner.Demand(o).Matches {
+			larger := o.Count > len(decided.Slots) || m.Need.CPUs > taken.CPUs || m.Need.Memory > taken.Memory ||
+				m.Need.Cards > taken.Cards || m.Need.Cards > 0 && m.Need.Share > taken.Share
+			if m.Group == group && larger {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,89 @@
+package matcher
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func (c *Core) join(p *cluster.JoinNode) {
+	if p.Agent == "" || len(p.Spec.Validate()) > 0 {
+		return
+	}
+	switch n := c.state.Nodes[p.Spec.Name]; {
+	case n == nil:
+	case n.Lost && p.Round < n.LostRound:
+		// The agent has yet to learn of the loss, and may still run what was placed elsewhere.
+		return
+	case n.Lost:
+	case n.Agent != p.Agent || n.Hardware == p.Spec.Hardware:
+		return
+	case len(liveTasks(n)) > 0:
+		c.lose(n, "its hardware changed")
+		return
+	default:
+		c.abandon(n)
+	}
+	c.emit(cluster.ByNode(p.Spec.Name), &cluster.NodeJoined{Spec: p.Spec, Agent: p.Agent})
+}
+
+func liveTasks(n *cluster.Node) []*cluster.Task {
+	return slices.DeleteFunc(slices.Clone(n.Tasks), func(t *cluster.Task) bool { return t.Ended != 0 })
+}
+
+// lose ends a node's tasks. Its devices stay out of use until its agent has stopped them and joined again.
+func (c *Core) lose(n *cluster.Node, why string) {
+	c.abandon(n)
+	c.emit(cluster.ByMatcher, &cluster.NodeLost{Node: n.Name})
+	for _, task := range liveTasks(n) {
+		c.emit(cluster.ByMatcher, &cluster.TaskEnded{Task: task.ID, At: c.now, Exit: cluster.Exit{Lost: true}})
+		c.stop(cluster.ByMatcher, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: because(model.ReasonNodeLost, "node %s was lost: %s", n.Name, why)})
+		c.settle(task.Attempt)
+	}
+}
+
+// abandon gives up the claims and the hold on a node that is about to close.
+func (c *Core) abandon(n *cluster.Node) {
+	for _, j := range c.state.ClaimantsOn(n) {
+		c.emit(cluster.ByMatcher, &cluster.ClaimReleased{Job: j.ID, Why: "node " + n.Name + " takes no more work"})
+	}
+	if n.HeldFor != nil {
+		c.emit(cluster.ByMatcher, &cluster.HoldReleased{Job: n.HeldFor.ID})
+	}
+}
+
+func (c *Core) onNode(name string, act func(*cluster.Node) cluster.Receipt) cluster.Receipt {
+	if n := c.state.Nodes[name]; n != nil {
+		return act(n)
+	}
+	return refused(cluster.NotFound, "berth nodes lists them", "there is no node %q", name)
+}
+
+func (c *Core) drain(p *cluster.DrainNode, n *cluster.Node) cluster.Receipt {
+	deadline := n.DrainDeadline
+	if p.Deadline != nil {
+		deadline = c.now.Add(max(*p.Deadline, 0))
+	}
+	if !n.Draining || deadline != n.DrainDeadline {
+		c.abandon(n)
+		c.emit(p.User, &cluster.NodeDrained{Node: n.Name, Deadline: deadline})
+	}
+	return cluster.Receipt{}
+}
+
+func (c *Core) resume(p *cluster.ResumeNode, n *cluster.Node) cluster.Receipt {
+	if n.Draining {
+		c.emit(p.User, &cluster.NodeResumed{Node: n.Name})
+	}
+	return cluster.Receipt{}
+}
+
+func (c *Core) removeNode(p *cluster.RemoveNode, n *cluster.Node) cluster.Receipt {
+	if tasks := liveTasks(n); len(tasks) > 0 {
+		return refused(cluster.InUse, "drain it first: berth node drain "+n.Name, "node %s is running job %s", n.Name, tasks[0].ID.Job)
+	}
+	c.abandon(n)
+	c.emit(p.User, &cluster.NodeRemoved{Node: n.Name})
+	return cluster.Receipt{}
+}

@@ -1,0 +1,139 @@
+package matcher
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// ordersBytes is the size above which orders are split, to stay under the broker's limit.
+const ordersBytes = 900 << 10
+
+// inform tells each node what a stored round means for it. The commit may be nil.
+func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal) {
+	changed, full := map[string][]*cluster.Task{}, map[string]bool{}
+	note := func(tasks ...*cluster.Task) {
+		for _, task := range tasks {
+			changed[task.Node] = append(changed[task.Node], task)
+		}
+	}
+	if commit != nil {
+		for _, record := range commit.Records {
+			switch e := record.Event.(type) {
+			case *cluster.JobSelected:
+				note(l.state.Job(e.Job).Latest().Tasks...)
+			case *cluster.AttemptStopping:
+				note(l.tasksOf(e.Attempt)...)
+			case *cluster.TaskEnded:
+				if tasks := l.tasksOf(e.Task.AttemptID); tasks != nil {
+					note(tasks[e.Task.Rank])
+				}
+			case *cluster.NodeJoined:
+				l.heard[e.Spec.Name] = time.Now()
+			case *cluster.NodeLost:
+				full[e.Node] = true
+			case *cluster.NodeRemoved:
+				full[e.Node] = true
+			}
+		}
+	}
+	for _, proposal := range proposals {
+		if join, ok := proposal.(*cluster.JoinNode); ok {
+			full[join.Spec.Name] = true
+		}
+	}
+	if l.followSettings() {
+		for name := range l.state.Nodes {
+			full[name] = true
+		}
+	}
+	for name := range full {
+		l.sendAll(name)
+	}
+	for name, tasks := range changed {
+		if !full[name] {
+			l.sendChanges(name, tasks)
+		}
+	}
+}
+
+func (l *nodeLinks) tasksOf(id cluster.AttemptID) []*cluster.Task {
+	if j := l.state.Job(id.Job); j != nil {
+		return j.Attempts[id.Number-1].Tasks
+	}
+	return nil
+}
+
+func (l *nodeLinks) sendAll(name string) {
+	orders := nodelink.Orders{Full: true}
+	if n := l.state.Nodes[name]; n != nil && !n.Lost {
+		orders.Agent, orders.Hardware = n.Agent, &n.Hardware
+		for _, task := range liveTasks(n) {
+			orders.Tasks = append(orders.Tasks, order(task))
+		}
+	}
+	l.send(name, orders)
+}
+
+func (l *nodeLinks) sendChanges(name string, tasks []*cluster.Task) {
+	n := l.state.Nodes[name]
+	if n == nil || n.Lost || l.ordered[name] == 0 {
+		l.sendAll(name)
+		return
+	}
+	orders := nodelink.Orders{Since: l.ordered[name], Agent: n.Agent}
+	seen := make(map[*cluster.Task]bool, len(tasks))
+	for _, task := range tasks {
+		switch {
+		case seen[task]:
+		case task.Ended != 0:
+			orders.Gone = append(orders.Gone, task.ID)
+		default:
+			orders.Tasks = append(orders.Tasks, order(task))
+		}
+		seen[task] = true
+	}
+	l.send(name, orders)
+}
+
+func order(task *cluster.Task) nodelink.Task {
+	a := task.Attempt
+	spec := a.Job.Spec
+	t := nodelink.Task{
+		ID: task.ID, Command: spec.Command, Env: spec.Env, Workdir: spec.Workdir,
+		Nodes: len(a.Tasks), Slot: task.Slot, Grace: a.Job.Grace, Started: task.Started != 0,
+	}
+	if a.Stop != nil {
+		t.Stop, t.StopReason = true, a.Stop.Reason.Message
+	}
+	return t
+}
+
+func (l *nodeLinks) send(name string, orders nodelink.Orders) {
+	orders.Cluster, orders.Round, orders.HeartbeatEvery = l.state.ID, l.state.Round, model.Duration(l.period)
+	if orders.Agent != "" {
+		l.ordered[name] = orders.Round
+	} else {
+		delete(l.ordered, name)
+		delete(l.heard, name)
+	}
+	for rest := orders.Tasks; ; orders.Part++ {
+		orders.Tasks, orders.More = rest, false
+		data, err := json.Marshal(orders)
+		for err == nil && len(data) > ordersBytes && len(orders.Tasks) > 1 {
+			orders.Tasks, orders.More = orders.Tasks[:len(orders.Tasks)/2], true
+			data, err = json.Marshal(orders)
+		}
+		if err != nil {
+			l.conn.Log.Error().Err(err).Str("node", name).Msg("could not encode orders")
+			return
+		}
+		l.publish(nodelink.OrdersSubject(name), data)
+		if rest, orders.Gone = rest[len(orders.Tasks):], nil; len(rest) == 0 {
+			return
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package matcher
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
+	"github.com/berth-scheduler/berth/internal/fairshare"
+	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// pass is one walk through the waiting jobs, in the order in which they are served.
+type pass struct {
+	*Core
+	planner *plan.Planner
+	// from is the first job to try. Older ones could not start, and nothing has changed for them.
+	from cluster.JobID
+	// protected lists the starving jobs that the pass has seen to.
+	protected []*cluster.Job
+	skipped   map[skippedKey][]model.Skipped
+}
+
+type skippedKey struct {
+	cluster.LineKey
+	cluster.Terms
+	chosen int
+}
+
+// schedule tries every cohort if anything may have opened room, and otherwise only the round's new jobs.
+func (c *Core) schedule() {
+	full := c.stale || c.holdDue <= c.now || c.nextReview() <= c.now
+	if full {
+		c.stale, c.reviewed, c.holdDue = false, c.now, cluster.Never
+	}
+	if !full && len(c.submitted) == 0 || len(c.state.Lines) == 0 && len(c.state.Claimants) == 0 {
+		return
+	}
+	p := &pass{Core: c, planner: plan.New(c.state, c.now)}
+	if full {
+		p.startClaimants()
+		p.serveHolders(false)
+	} else {
+		p.from = c.submitted[0].ID
+	}
+	regular, unbudgeted := p.groups()
+	for _, g := range regular {
+		if g.policy != nil {
+			p.serve(g, true)
+		}
+		p.serve(g, false)
+	}
+	if full {
+		p.serveHolders(true)
+	}
+	p.serve(unbudgeted, false)
+}
+
+// startClaimants starts each job whose claimed devices have been left, or that
+// meanwhile fits an earlier or equal preference elsewhere.
+func (p *pass) startClaimants() {
+	for _, j := range slices.Clone(p.state.Claimants) {
+		if j.Claim.Earmark != nil {
+			continue
+		}
+		vacated := !slices.ContainsFunc(j.Claim.Slots, func(slot cluster.Slot) bool { return !p.state.Nodes[slot.Node].Free.Contains(&slot) })
+		for option, claimed := 0, j.Claim.Option; option <= claimed && j.Claim != nil; option++ {
+			if option == claimed && vacated {
+				p.start(j, j.Claim.Placement)
+			} else if elsewhere := p.planner.OnIdle(j, option); elsewhere != nil {
+				p.start(j, elsewhere.Placement)
+			}
+		}
+	}
+}
+
+// try is false if the job has to wait. Otherwise it has left its line, or room
+// has gone to a starving job instead and it must be tried again.
+func (p *pass) try(j *cluster.Job) bool {
+	decided := p.planner.Decide(j, p.mayAskLedger(j))
+	if decided == nil {
+		return false
+	}
+	if p.protectStarving(j, decided) {
+		return true
+	}
+	switch {
+	case decided.Immediate:
+		p.start(j, decided.Placement)
+	case len(decided.Victims) == 0:
+		p.claim(cluster.ByMatcher, j, decided)
+	default:
+		// The ledger names the victims. Until it does, no lower-ranked job may take the idle part of the room.
+		p.emit(cluster.ByMatcher, &cluster.JobEarmarked{
+			Job: j.ID, Placement: decided.Placement, Rate: p.state.Rate(&decided.Placement), Until: p.now.Add(earmarkLife),
+		})
+	}
+	p.planner.Refresh(j)
+	return true
+}
+
+func (p *pass) start(j *cluster.Job, placement cluster.Placement) {
+	selected := &cluster.JobSelected{
+		AttemptID: cluster.AttemptID{Job: j.ID, Number: len(j.Attempts) + 1},
+		Placement: placement, Rate: p.state.Rate(&placement), Skipped: p.skippedBefore(j, placement.Option),
+	}
+	if p.planner.Debug(j) {
+		selected.Debug = fairshare.DebugCost(j, selected.Rate)
+	}
+	p.emit(cluster.ByMatcher, selected)
+	p.planner.Refresh(j)
+}
+
+// skippedBefore surveys the nodes once for a cohort: a preference that had no room has none later in the pass.
+func (p *pass) skippedBefore(j *cluster.Job, chosen int) []model.Skipped {
+	if chosen == 0 {
+		return nil
+	}
+	key := skippedKey{j.LineKey(), j.Terms, chosen}
+	if p.skipped[key] == nil {
+		if p.skipped == nil {
+			p.skipped = map[skippedKey][]model.Skipped{}
+		}
+		p.skipped[key] = explain.With(p.state, p.now, p.planner).Skipped(j, chosen)
+	}
+	return p.skipped[key]
+}
+
+// noteWaiting records, for the audit stream, why each of the round's new jobs did not start.
+func (c *Core) noteWaiting() {
+	var view *explain.View
+	for _, j := range c.submitted {
+		if j.State == model.Queued && j.Claim == nil {
+			if view == nil {
+				view = explain.At(c.state, c.now)
+			}
+			c.emit(cluster.ByMatcher, &cluster.JobWaiting{Job: j.ID, Reason: view.Reason(j)})
+		}
+	}
+}

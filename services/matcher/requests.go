@@ -1,0 +1,143 @@
+package matcher
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/admit"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// answer carries out a user's request, unless its key shows that this was done before.
+func (c *Core) answer(p cluster.UserProposal) {
+	request := p.Header()
+	var receipt cluster.Receipt
+	switch kept, known := c.state.Kept(request.Key, c.now); {
+	case !known:
+		receipt = c.carryOut(p)
+	case kept.Digest != request.Digest:
+		receipt = refused(cluster.KeyReused, "use a new key for a different request", "the idempotency key was used before, with other content")
+	default:
+		receipt = cluster.Receipt{Job: kept.Job, Count: kept.Count, Duplicate: true}
+	}
+	c.emit(request.User, &cluster.RequestAnswered{Request: request.ID, Key: request.Key, Digest: request.Digest, Receipt: receipt})
+}
+
+func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
+	switch p := proposal.(type) {
+	case *cluster.SubmitJobs:
+		return c.submit(p)
+	case *cluster.CancelJob:
+		return c.cancel(p)
+	case *cluster.ApplyResources:
+		return c.applyResources(p)
+	case *cluster.DeleteResource:
+		return c.deleteResource(p)
+	case *cluster.DrainNode:
+		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.drain(p, n) })
+	case *cluster.ResumeNode:
+		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.resume(p, n) })
+	case *cluster.RemoveNode:
+		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.removeNode(p, n) })
+	case *cluster.RecordRefusal:
+		return cluster.Receipt{Refusal: &cluster.Refusal{Code: cluster.Invalid, Problems: p.Problems}}
+	}
+	return refused(cluster.Invalid, "", "the request is of no known kind")
+}
+
+func refused(code cluster.RefusalCode, hint, format string, args ...any) cluster.Receipt {
+	refusal := &cluster.Refusal{Code: code}
+	refusal.Problems.Add("", hint, format, args...)
+	return cluster.Receipt{Refusal: refusal}
+}
+
+func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
+	jobs, refusal := admit.Jobs(c.state, p.User, p.Jobs)
+	if refusal != nil {
+		return cluster.Receipt{Refusal: refusal}
+	}
+	receipt := cluster.Receipt{Job: c.state.NextJob(), Count: len(jobs)}
+	for _, job := range jobs {
+		id := c.state.NextJob()
+		c.emit(p.User, &cluster.JobSubmitted{Job: id, Spec: job.Spec, Policy: job.Policy})
+		if j := c.state.Job(id); j != nil {
+			c.submitted = append(c.submitted, j)
+		}
+	}
+	return receipt
+}
+
+func (c *Core) cancel(p *cluster.CancelJob) cluster.Receipt {
+	if p.Job == 0 || p.Job >= c.state.NextJob() {
+		return refused(cluster.NotFound, "", "there is no job %s", p.Job)
+	}
+	reason := because(model.ReasonCancelled, "cancelled by %s", p.User)
+	switch j := c.state.Job(p.Job); {
+	case j == nil || j.State.Finished():
+	case j.State == model.Queued:
+		c.emit(p.User, &cluster.JobFinished{Job: j.ID, State: model.Cancelled, Reason: &reason})
+	case j.Live().Stop == nil:
+		c.stop(p.User, j.Live(), cluster.Stop{Outcome: model.OutcomeCancelled, Reason: reason})
+	case requeues(j.Live().Stop.Outcome):
+		// It is stopping already, and must not come back. Its grace goes on running.
+		stop := *j.Live().Stop
+		stop.Outcome, stop.Reason = model.OutcomeCancelled, reason
+		c.emit(p.User, &cluster.AttemptStopping{Attempt: j.Live().ID, Stop: stop})
+	}
+	return cluster.Receipt{Job: p.Job}
+}
+
+func (c *Core) applyResources(p *cluster.ApplyResources) cluster.Receipt {
+	if refusal := admit.Resources(c.state, p.Resources); refusal != nil {
+		return cluster.Receipt{Refusal: refusal}
+	}
+	var receipt cluster.Receipt
+	var changed []model.Object
+	for _, object := range p.Resources {
+		kind, name := object.Identity()
+		change := model.Change{Kind: kind, Name: name, Result: "updated"}
+		if stored := c.state.Resource(kind, name); stored == nil {
+			change.Result = "created"
+		} else if sameResource(stored, object.Resource) {
+			change.Result = "unchanged"
+		}
+		if receipt.Changes = append(receipt.Changes, change); change.Result != "unchanged" {
+			changed = append(changed, object)
+		}
+	}
+	// What is named goes before what names it, whatever the order in the file.
+	order := func(o model.Object) int {
+		kind, _ := o.Identity()
+		return slices.Index(model.StoredKinds(), kind)
+	}
+	slices.SortStableFunc(changed, func(a, b model.Object) int { return cmp.Compare(order(a), order(b)) })
+	for _, object := range changed {
+		c.emit(p.User, &cluster.ResourceApplied{Resource: object})
+	}
+	c.findCaps()
+	return receipt
+}
+
+func sameResource(stored, given model.Resource) bool {
+	switch r := given.(type) {
+	case *model.Policy:
+		given = r.WithDefaults()
+	case *model.Settings:
+		given = r.WithDefaults()
+	}
+	// As JSON, an empty list and none are the same.
+	before, errBefore := json.Marshal(stored)
+	after, errAfter := json.Marshal(given)
+	return errBefore == nil && errAfter == nil && string(before) == string(after)
+}
+
+func (c *Core) deleteResource(p *cluster.DeleteResource) cluster.Receipt {
+	if refusal := admit.Deletion(c.state, p.Kind, p.Name); refusal != nil {
+		return cluster.Receipt{Refusal: refusal}
+	}
+	c.emit(p.User, &cluster.ResourceDeleted{Kind: p.Kind, Name: p.Name})
+	c.findCaps()
+	return cluster.Receipt{}
+}

@@ -1,0 +1,179 @@
+package matcher
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+)
+
+// roundProposals bounds what one round takes from the inbox, so that a backlog cannot delay heartbeats for long.
+const roundProposals = 2000
+
+// Config sets up a matcher.
+type Config struct {
+	// NATS is the URL of the broker's internal account, with credentials.
+	NATS string
+	Log  zerolog.Logger
+	// Ready, if set, is called each time this matcher has become the writer.
+	Ready func()
+}
+
+// Run follows the log as a standby, and writes it whenever it has the lease. It returns nil when ctx ends.
+func Run(ctx context.Context, config Config) error {
+	err := bus.Serve(ctx, config.NATS, "matcher", config.Log, func(conn *bus.Conn) error {
+		for {
+			err := standByThenLead(ctx, conn, config.Ready)
+			if errors.Is(err, bus.ErrFenced) {
+				config.Log.Warn().Err(err).Msg("standing by")
+			} else if err != nil {
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("matcher: %w", err)
+	}
+	return nil
+}
+
+// standByThenLead starts from an empty state, since a leader's may hold a round that was never stored.
+func standByThenLead(ctx context.Context, conn *bus.Conn, ready func()) error {
+	name := rand.Text()
+	replica := conn.Replica()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	following, stopFollowing := context.WithCancel(ctx)
+	followed := make(chan struct{})
+	go func() {
+		defer close(followed)
+		if err := replica.Follow(following, nil); following.Err() == nil {
+			fail(err)
+		}
+	}()
+	err := conn.Lead(ctx, "matcher", name, func(ctx context.Context) error {
+		if err := replica.CatchUp(ctx); err != nil {
+			return err
+		}
+		stopFollowing()
+		<-followed
+		state, sequence := replica.Detach()
+		l := &leader{conn: conn, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
+		return l.lead(ctx, name, ready)
+	})
+	stopFollowing()
+	<-followed
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// leader is the shell around the core: it reads, calls the core, stores, and only then acts.
+type leader struct {
+	conn  *bus.Conn
+	state *cluster.State
+	core  *Core
+	log   *bus.LogWriter
+	nodes *nodeLinks
+	alarm *time.Timer
+}
+
+func (l *leader) lead(ctx context.Context, name string, ready func()) (err error) {
+	if l.nodes, err = listenToNodes(l.conn, l.state); err != nil {
+		return err
+	}
+	defer l.nodes.close()
+	l.alarm = time.NewTimer(time.Hour)
+	defer l.alarm.Stop()
+
+	// The inbox may hold exits and cancellations, so nothing is decided before it has been read.
+	backlog, err := l.inboxEnd(ctx)
+	if err != nil {
+		return err
+	}
+	read := l.state.Inbox
+	if err := l.round(ctx, Input{Elected: name, Behind: read < backlog}); err != nil {
+		return err
+	}
+	l.conn.Log.Info().Uint64("round", l.state.Round).Msg("leading")
+	l.nodes.rollCall()
+	if ready != nil {
+		ready()
+	}
+
+	deliveries := make(chan bus.Delivery, 256)
+	group, ctx := errgroup.WithContext(ctx)
+	after := read
+	group.Go(func() error { return l.conn.ReadInbox(ctx, after, deliveries) })
+	group.Go(func() error {
+		for {
+			in, err := l.await(ctx, deliveries)
+			if err != nil {
+				return err
+			}
+			read = max(read, in.Inbox)
+			in.Behind = read < backlog
+			if err := l.round(ctx, in); err != nil {
+				return err
+			}
+		}
+	})
+	return group.Wait()
+}
+
+func (l *leader) inboxEnd(ctx context.Context) (last uint64, err error) {
+	err = bus.Retry(ctx, l.conn.Log, "find the end of the inbox", func() (err error) {
+		last, err = l.conn.LastSequence(ctx, bus.InboxStream)
+		return err
+	})
+	return last, err
+}
+
+// await returns when there is cause for a round: a proposal, a silent node, or the time that the core named.
+func (l *leader) await(ctx context.Context, deliveries <-chan bus.Delivery) (Input, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return Input{}, ctx.Err()
+		case msg := <-l.nodes.heartbeats:
+			l.nodes.hear(msg)
+		case <-l.nodes.leaseCheck.C:
+			if silent := l.nodes.silent(); len(silent) > 0 {
+				return Input{Silent: silent}, nil
+			}
+		case <-l.alarm.C:
+			return Input{}, nil
+		case first := <-deliveries:
+			in := Input{Inbox: first.Sequence, Proposals: first.Proposals}
+			for len(deliveries) > 0 && len(in.Proposals) < roundProposals {
+				next := <-deliveries
+				in.Inbox, in.Proposals = next.Sequence, append(in.Proposals, next.Proposals...)
+			}
+			return in, nil
+		}
+	}
+}
+
+func (l *leader) round(ctx context.Context, in Input) error {
+	commit, wake, err := l.core.Round(cluster.TimeOf(time.Now()), in)
+	if err != nil {
+		return err
+	}
+	l.conn.Log.Debug().Int("proposals", len(in.Proposals)).Bool("committed", commit != nil).Msg("round")
+	if commit != nil {
+		if err := l.log.Append(ctx, commit); err != nil {
+			return err
+		}
+	}
+	l.nodes.inform(commit, in.Proposals)
+	if l.alarm.Stop(); wake != cluster.Never {
+		l.alarm.Reset(time.Until(wake.UTC()))
+	}
+	return nil
+}

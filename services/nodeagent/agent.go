@@ -1,0 +1,226 @@
+//go:build linux
+
+package nodeagent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
+)
+
+// agent is what the nodes of one data directory share.
+type agent struct {
+	id      string
+	dataDir string
+	log     zerolog.Logger
+	baseEnv map[string]string
+	runner  *runner.Client
+	nodes   map[string]*node
+	// readied gets one message from each node, when it is first registered and reconciled.
+	readied chan struct{}
+}
+
+func supervise() { runner.Supervise() }
+
+func run(parent context.Context, config Config) error {
+	if err := checkNodes(config.Nodes); err != nil {
+		return err
+	}
+	dataDir, lock, err := lockDataDir(config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	id, err := loadID(filepath.Join(dataDir, "agent.id"))
+	if err != nil {
+		return fmt.Errorf("keep the agent's id: %w", err)
+	}
+	a := &agent{
+		id: id, dataDir: dataDir, log: config.Log, baseEnv: baseEnvironment(os.Environ()), runner: runner.NewClient(dataDir, config.Log),
+		nodes: map[string]*node{}, readied: make(chan struct{}, len(config.Nodes)),
+	}
+	for _, spec := range config.Nodes {
+		a.nodes[spec.Name] = newNode(a, spec)
+	}
+
+	ctx, cancel := context.WithCancelCause(parent)
+	var workers sync.WaitGroup
+	if err = a.runner.Open(ctx, a); err == nil {
+		workers.Go(func() { cancel(a.runner.Run(ctx)) })
+		workers.Go(func() { a.expireOutput(ctx) })
+		err = a.serve(ctx, config)
+	}
+	cancel(err)
+	workers.Wait()
+	if parent.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+func checkNodes(specs []model.NodeSpec) error {
+	seen := map[string]bool{}
+	for _, spec := range specs {
+		if problems := spec.Validate(); len(problems) > 0 {
+			return fmt.Errorf("node %q: %w", spec.Name, problems)
+		}
+		if seen[spec.Name] {
+			return fmt.Errorf("two nodes are named %q", spec.Name)
+		}
+		seen[spec.Name] = true
+	}
+	return nil
+}
+
+// lockDataDir returns the directory's real path, which is how /proc shows it.
+func lockDataDir(given string) (dir string, lock *os.File, err error) {
+	if given == "" {
+		return "", nil, errors.New("the agent needs a data directory")
+	}
+	if dir, err = filepath.Abs(given); err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err == nil {
+		lock, err = runner.Lock(filepath.Join(dir, "agent.lock"), os.O_CREATE)
+	}
+	if errors.Is(err, runner.ErrLocked) {
+		return "", nil, fmt.Errorf("another agent is using the data directory %s", given)
+	} else if err != nil {
+		return "", nil, fmt.Errorf("open the agent's data directory: %w", err)
+	}
+	return dir, lock, nil
+}
+
+func loadID(path string) (string, error) {
+	stored, err := os.ReadFile(path)
+	if id := strings.TrimSpace(string(stored)); id != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return id, err
+	}
+	id := rand.Text()
+	return id, runner.ReplaceFile(path, []byte(id+"\n"))
+}
+
+// serve connects the nodes to the broker until ctx ends.
+func (a *agent) serve(ctx context.Context, config Config) error {
+	conn, err := bus.ConnectAgent(ctx, config.NATS, "berth agent", a.log)
+	if err != nil {
+		return err
+	}
+	output := newOutputServer(a.log)
+	defer output.close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer conn.Close()
+	defer cancel(nil)
+
+	conn.NATS.SetClosedHandler(func(nc *nats.Conn) {
+		cancel(errors.Join(errors.New("the broker closed the connection for good"), nc.LastError()))
+	})
+	conn.NATS.SetReconnectHandler(func(*nats.Conn) {
+		a.log.Info().Msg("reconnected to the broker")
+		a.beatAll()
+	})
+	subscribe := func(subject string, handle nats.MsgHandler) error {
+		return bus.Retry(ctx, a.log, "subscribe to "+subject, func() error {
+			_, err := conn.NATS.Subscribe(subject, handle)
+			return err
+		})
+	}
+	if err := subscribe(nodelink.RollCallSubject, func(*nats.Msg) { a.beatAll() }); err != nil {
+		return err
+	}
+	for name, n := range a.nodes {
+		err := errors.Join(
+			subscribe(nodelink.OrdersSubject(name), func(msg *nats.Msg) { n.receive(msg.Data) }),
+			subscribe(nodelink.OutputSubject(name), func(msg *nats.Msg) { output.accept(ctx, n, msg) }),
+		)
+		if err != nil {
+			return err
+		}
+		workers.Go(func() { n.sendHeartbeats(ctx, conn.NATS) })
+		workers.Go(func() { n.sendReports(ctx, conn.NodeProposer(name)) })
+	}
+
+	for range a.nodes {
+		select {
+		case <-a.readied:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	a.log.Info().Int("nodes", len(a.nodes)).Msg("the agent is ready")
+	if config.Ready != nil {
+		config.Ready()
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+func (a *agent) beatAll() {
+	for _, n := range a.nodes {
+		wake(n.beatNow)
+	}
+}
+
+// Attached implements runner.Listener.
+func (a *agent) Attached(snapshot runner.Snapshot) {
+	marks, tasks := map[string]runner.Mark{}, map[string][]runner.Status{}
+	for _, mark := range snapshot.Marks {
+		marks[mark.Node] = mark
+	}
+	for _, status := range snapshot.Tasks {
+		tasks[status.Node] = append(tasks[status.Node], status)
+		if a.nodes[status.Node] == nil && status.Ended == 0 {
+			// Its job will be run elsewhere, and its devices may now be another node's.
+			a.log.Warn().Str("node", status.Node).Stringer("task", status.Task).Msg("killing a task of a node that this agent no longer has")
+			a.runner.Kill(status.Key, "killed, because its node is no longer in the agent's configuration")
+		}
+	}
+	for name, n := range a.nodes {
+		n.adopt(snapshot.Epoch, marks[name], tasks[name])
+	}
+}
+
+// Changed implements runner.Listener.
+func (a *agent) Changed(status runner.Status) {
+	if n := a.nodes[status.Node]; n != nil {
+		n.changed(status)
+	}
+}
+
+// wake signals a channel with a buffer of one.
+func wake(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether ctx is still live after d, or once woken.
+func sleep(ctx context.Context, d time.Duration, woken <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-woken:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,44 @@
+//go:build linux
+
+package nodeagent
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// inheritedVariables, and LC_*, are all that a task gets of the agent's environment, which may hold credentials.
+var inheritedVariables = []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
+
+func baseEnvironment(environ []string) map[string]string {
+	base := map[string]string{}
+	for _, variable := range environ {
+		if name, value, _ := strings.Cut(variable, "="); slices.Contains(inheritedVariables, name) || strings.HasPrefix(name, "LC_") {
+			base[name] = value
+		}
+	}
+	return base
+}
+
+// taskEnvironment lets the job's variables override the base, and Berth's override both.
+func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink.Task) map[string]string {
+	devices := make([]string, len(task.Slot.GPUs))
+	for i, index := range task.Slot.GPUs {
+		devices[i] = strconv.Itoa(index)
+	}
+	env := maps.Clone(base)
+	maps.Copy(env, task.Env)
+	env["BERTH_JOB_ID"] = task.ID.Job.String()
+	env["BERTH_ATTEMPT"] = strconv.Itoa(task.ID.Number)
+	env["BERTH_NODE"] = node.Name
+	env["BERTH_INSTANCE_TYPE"] = node.InstanceType
+	env["BERTH_NODE_RANK"] = strconv.Itoa(task.ID.Rank)
+	env["BERTH_NODE_COUNT"] = strconv.Itoa(task.Nodes)
+	env["CUDA_VISIBLE_DEVICES"] = strings.Join(devices, ",")
+	return env
+}

@@ -1,0 +1,2 @@
+// Package inotify wakes those who wait for a file or directory to change. It needs Linux.
+package inotify

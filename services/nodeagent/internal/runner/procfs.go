@@ -1,0 +1,144 @@
+//go:build linux
+
+package runner
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// markerVariable has a random value for each task, by which its orphans are known.
+const markerVariable = "BERTH_TASK_MARKER"
+
+// processID names one process for a whole boot, although pids are reused.
+type processID struct {
+	PID int `json:"pid"`
+	// Ticks is when it started, counted from the boot.
+	Ticks uint64 `json:"ticks"`
+}
+
+type process struct {
+	processID
+	parent, group, session int
+	// dead is set for a zombie whose threads have all ended.
+	dead bool
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func readProcess(pid int) (p process, found bool) {
+	stat, err := os.ReadFile(procPath(pid, "stat"))
+	// The command's name comes in brackets, and may itself hold any character.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	const state, parent, group, session, threads, startTime = 0, 1, 2, 3, 17, 19
+	if err != nil || len(fields) <= startTime {
+		return process{}, false
+	}
+	p.PID, p.dead = pid, (fields[state] == "Z" || fields[state] == "X") && fields[threads] == "1"
+	p.parent, _ = strconv.Atoi(fields[parent])
+	p.group, _ = strconv.Atoi(fields[group])
+	p.session, _ = strconv.Atoi(fields[session])
+	p.Ticks, _ = strconv.ParseUint(fields[startTime], 10, 64)
+	return p, true
+}
+
+// readMarker gives "" for a process that has none, hides its environment, or is in the middle of an exec.
+func readMarker(pid int) string {
+	environment, _ := os.ReadFile(procPath(pid, "environ"))
+	for variable := range bytes.SplitSeq(environment, []byte{0}) {
+		if value, found := bytes.CutPrefix(variable, []byte(markerVariable+"=")); found {
+			return string(value)
+		}
+	}
+	return ""
+}
+
+func numberedEntries(dir string) []int {
+	entries, _ := os.ReadDir(dir)
+	var numbers []int
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(entry.Name()); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+func allProcesses() []process {
+	var all []process
+	for _, pid := range numberedEntries("/proc") {
+		if p, found := readProcess(pid); found {
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
+var kernelListsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat(childrenPath(os.Getpid(), os.Getpid()))
+	return err == nil
+})
+
+func childrenPath(pid, thread int) string {
+	return procPath(pid, "task/"+strconv.Itoa(thread)+"/children")
+}
+
+func threadChildren(pid, thread int) []int {
+	list, _ := os.ReadFile(childrenPath(pid, thread))
+	var children []int
+	for field := range bytes.FieldsSeq(list) {
+		if child, err := strconv.Atoi(string(field)); err == nil {
+			children = append(children, child)
+		}
+	}
+	return children
+}
+
+// family tells who is whose child. It scans all of /proc, once, only on a kernel that does not list children.
+type family struct {
+	scanned map[int][]int
+}
+
+func (f *family) children(pid int) []int {
+	if !kernelListsChildren() {
+		if f.scanned == nil {
+			f.scanned = map[int][]int{}
+			for _, p := range allProcesses() {
+				f.scanned[p.parent] = append(f.scanned[p.parent], p.PID)
+			}
+		}
+		return f.scanned[pid]
+	}
+	var children []int
+	for _, thread := range numberedEntries(procPath(pid, "task")) {
+		children = append(children, threadChildren(pid, thread)...)
+	}
+	return children
+}
+
+// inherited lists every orphan that this process has been given, and perhaps some children of its own.
+func (f *family) inherited() []int {
+	self := os.Getpid()
+	if !kernelListsChildren() {
+		return f.children(self)
+	}
+	// The kernel gives orphans to the first thread.
+	return threadChildren(self, self)
+}
+
+// trees lists the roots and all their descendants, each after its parent.
+func (f *family) trees(roots ...int) []process {
+	var members []process
+	seen := map[int]bool{}
+	for queue := append([]int(nil), roots...); len(queue) > 0; queue = queue[1:] {
+		if p, found := readProcess(queue[0]); found && !seen[p.PID] {
+			seen[p.PID] = true
+			members = append(members, p)
+			queue = append(queue, f.children(p.PID)...)
+		}
+	}
+	return members
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package runner
+
+import (
+	"bufio"
+	"encoding/json"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+)
+
+// protocolVersion changes when an agent could no longer work with an older supervisor. Added fields do not change it.
+const protocolVersion = 1
+
+// Key names a task in a data directory.
+type Key struct {
+	Node    string         `json:"node"`
+	Cluster string         `json:"cluster"`
+	Task    cluster.TaskID `json:"task"`
+}
+
+// Mark is how far a node has followed its orders. It is recorded with, or before, whatever they cause.
+type Mark struct {
+	Node    string `json:"node"`
+	Cluster string `json:"cluster"`
+	Round   uint64 `json:"round"`
+	// Epoch is the Snapshot.Epoch that the node has accounted for.
+	Epoch uint64 `json:"epoch,omitempty"`
+}
+
+// Spec is how to run a task.
+type Spec struct {
+	Command []string          `json:"command"`
+	Env     map[string]string `json:"env"`
+	// Workdir is taken from the node's own work directory, unless it is absolute.
+	Workdir string        `json:"workdir,omitempty"`
+	Grace   time.Duration `json:"grace"`
+}
+
+// Status is what has become of a task. Ended is set only once its whole process tree is gone.
+type Status struct {
+	Key
+	Started cluster.Time `json:"started,omitempty"`
+	Ended   cluster.Time `json:"ended,omitempty"`
+	Exit    cluster.Exit `json:"exit,omitzero"`
+}
+
+// Snapshot is all that a supervisor knows.
+type Snapshot struct {
+	// Epoch counts the times that the journal may have lost records, as in a power cut.
+	Epoch uint64   `json:"epoch,omitempty"`
+	Marks []Mark   `json:"marks,omitempty"`
+	Tasks []Status `json:"tasks,omitempty"`
+}
+
+// greeting is a supervisor's first line on a connection. Each later one is a Status.
+type greeting struct {
+	Version int    `json:"version"`
+	Error   string `json:"error,omitempty"`
+	Snapshot
+}
+
+type operation string
+
+const (
+	opStart  operation = "start"
+	opRefuse operation = "refuse"
+	opStop   operation = "stop"
+	opKill   operation = "kill"
+	opForget operation = "forget"
+)
+
+// request is a line from the agent. Each is safe to repeat.
+type request struct {
+	Op     operation    `json:"op"`
+	Mark   Mark         `json:"mark,omitzero"`
+	Key    Key          `json:"key,omitzero"`
+	Spec   Spec         `json:"spec,omitzero"`
+	Exit   cluster.Exit `json:"exit,omitzero"`
+	Reason string       `json:"reason,omitempty"`
+	Forget []Key        `json:"forget,omitempty"`
+}
+
+// outbox queues messages, so that neither side ever waits for the other. It holds a few per task at most.
+type outbox[T any] struct {
+	filled chan struct{}
+
+	mu    sync.Mutex
+	queue []T
+}
+
+func newOutbox[T any]() *outbox[T] { return &outbox[T]{filled: make(chan struct{}, 1)} }
+
+func (o *outbox[T]) put(message T) {
+	o.mu.Lock()
+	o.queue = append(o.queue, message)
+	o.mu.Unlock()
+	select {
+	case o.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox[T]) take() []T {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	taken := o.queue
+	o.queue = nil
+	return taken
+}
+
+// pump writes messages as lines of JSON, until done is closed or the connection breaks, which its reader will see too.
+func (o *outbox[T]) pump(conn net.Conn, done <-chan struct{}) {
+	writer := bufio.NewWriter(conn)
+	encoder := json.NewEncoder(writer)
+	for {
+		for _, message := range o.take() {
+			if encoder.Encode(message) != nil {
+				return
+			}
+		}
+		if writer.Flush() != nil {
+			return
+		}
+		select {
+		case <-o.filled:
+		case <-done:
+			return
+		}
+	}
+}

@@ -1,0 +1,157 @@
+//go:build linux
+
+package runner
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+)
+
+// The codes that a shell gives for a command that it cannot start.
+const (
+	codeCannotRun = 126
+	codeNotFound  = 127
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+func startError(code int, format string, args ...any) cluster.Exit {
+	return cluster.Exit{Code: code, StartError: fmt.Sprintf(format, args...)}
+}
+
+// start looks at the user's paths in a goroutine of its own, since they may be on a file system that hangs.
+func (s *supervisor) start(mark Mark, key Key, spec Spec) {
+	s.journal.apply(change{Mark: mark})
+	t := &task{record: record{Status: Status{Key: key}}, grace: spec.Grace}
+	s.live[key] = t
+	go func() {
+		program, workdir, failure := resolve(spec, nodeWorkdir(s.dataDir, key.Node))
+		s.launches <- func() {
+			if stopped := t.Ended != 0; stopped {
+				return
+			}
+			if failure == (cluster.Exit{}) {
+				failure = s.launch(t, spec, program, workdir)
+			}
+			if failure != (cluster.Exit{}) {
+				s.note(key, failure.StartError)
+				s.end(t, failure)
+			}
+		}
+	}()
+}
+
+// launch records the start and then forks. It returns the zero Exit if the process is running.
+func (s *supervisor) launch(t *task, spec Spec, program, workdir string) cluster.Exit {
+	t.Marker = rand.Text()
+	if err := s.write(change{Mark: s.journal.marks[t.Node], Task: &t.record}); err != nil {
+		return startError(codeCannotRun, "cannot record the start on node %s: %v", t.Node, err)
+	}
+	output, err := openOutput(OutputPath(s.dataDir, t.Key), unix.O_WRONLY|unix.O_EXCL)
+	if errors.Is(err, fs.ErrExist) {
+		// Whatever became of its record, this task has been here before.
+		return cluster.Exit{Lost: true}
+	} else if err != nil {
+		return startError(codeCannotRun, "cannot create the output file on node %s: %v", t.Node, err)
+	}
+	defer func() { _ = unix.Close(output) }()
+
+	now := time.Now()
+	pid, err := syscall.ForkExec(program, spec.Command, &syscall.ProcAttr{
+		Dir: workdir, Env: environ(spec.Env, t.Marker), Sys: &syscall.SysProcAttr{Setsid: true},
+		// The supervisor's own stdin is /dev/null.
+		Files: []uintptr{0, uintptr(output), uintptr(output)},
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return startError(codeNotFound, "cannot run %q: its interpreter was not found", spec.Command[0])
+	} else if err != nil {
+		return startError(codeCannotRun, "cannot run %q: %v", spec.Command[0], err)
+	}
+	// Only this goroutine reaps, so the process is still there to be read.
+	main, _ := readProcess(pid)
+	t.Started, t.Main = cluster.TimeOf(now), processID{PID: pid, Ticks: main.Ticks}
+	s.sessions[pid] = t
+	_ = s.write(change{Task: &t.record})
+	s.tell(t)
+	return cluster.Exit{}
+}
+
+func environ(variables map[string]string, marker string) []string {
+	list := append(make([]string, 0, len(variables)+1), markerVariable+"="+marker)
+	for name, value := range variables {
+		if name != markerVariable {
+			list = append(list, name+"="+value)
+		}
+	}
+	slices.Sort(list)
+	return list
+}
+
+// resolve finds the workdir, and the program as a shell started there would.
+func resolve(spec Spec, nodeWorkdir string) (program, workdir string, failure cluster.Exit) {
+	if len(spec.Command) == 0 || spec.Command[0] == "" {
+		return "", "", startError(codeNotFound, "the command is empty")
+	}
+	workdir = within(nodeWorkdir, spec.Workdir)
+	var err error
+	if !filepath.IsAbs(spec.Workdir) {
+		err = os.MkdirAll(nodeWorkdir, 0o700)
+	}
+	if err == nil {
+		// The added dot makes this fail for anything but a directory.
+		err = unix.Access(workdir+"/.", unix.X_OK)
+	}
+	if err != nil {
+		return "", "", startError(codeCannotRun, "cannot use the workdir %q: %v", workdir, err)
+	}
+
+	name := spec.Command[0]
+	candidates := []string{name}
+	failure = startError(codeNotFound, "cannot run %q: no such file", name)
+	if !strings.Contains(name, "/") {
+		path := cmp.Or(spec.Env["PATH"], defaultPath)
+		candidates, failure = nil, startError(codeNotFound, "cannot run %q: command not found in PATH (%s)", name, path)
+		for _, dir := range filepath.SplitList(path) {
+			candidates = append(candidates, cmp.Or(dir, ".")+"/"+name)
+		}
+	}
+	for _, candidate := range candidates {
+		program = within(workdir, candidate)
+		switch info, err := os.Stat(program); {
+		case errors.Is(err, fs.ErrPermission) && candidate == name:
+			failure = startError(codeCannotRun, "cannot run %q: permission denied", name)
+		case err != nil:
+		case info.IsDir():
+			failure = startError(codeCannotRun, "cannot run %q: %q is a directory", name, program)
+		case unix.Access(program, unix.X_OK) != nil:
+			failure = startError(codeCannotRun, "cannot run %q: %q is not executable", name, program)
+		default:
+			return program, workdir, cluster.Exit{}
+		}
+	}
+	return "", "", failure
+}
+
+// within does not clean the path, as that would change what ".." means after a symbolic link.
+func within(dir, path string) string {
+	switch {
+	case path == "":
+		return dir
+	case filepath.IsAbs(path):
+		return path
+	}
+	return dir + "/" + path
+}

@@ -1,0 +1,224 @@
+//go:build linux
+
+package runner
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/inotify"
+)
+
+// syncDelay is how long changes gather before one sync takes them all to disk.
+const syncDelay = time.Second
+
+// supervisor's fields belong to the goroutine in run. Others send it calls.
+type supervisor struct {
+	dataDir string
+	log     zerolog.Logger
+	journal *journal
+	calls   chan func()
+	// launches are apart from calls, so that a burst of forks holds up no stop.
+	launches chan func()
+
+	agent   *outbox[any]
+	greeted bool
+	syncDue bool
+	// removed means that the data directory is gone, and nothing may be written to it.
+	removed bool
+
+	// live has the tasks that have not ended, and ending those of them whose tree has to go.
+	live   map[Key]*task
+	ending map[*task]bool
+	// sessions has the live tasks by the pid of their main process, which leads their session.
+	sessions map[int]*task
+	orphans  map[int]*orphan
+	// sweepDue is set while a timer will call sweep.
+	sweepDue bool
+}
+
+// task is one that has not ended.
+type task struct {
+	record
+	grace time.Duration
+	// exited is set once the main process has been reaped.
+	exited bool
+	// killAt is when the grace ends; it is zero until the tree is told to go.
+	killAt    time.Time
+	killTimer *time.Timer
+	killed    bool
+	// signalled has the processes that were found in the tree while it was being ended.
+	signalled map[processID]bool
+}
+
+func newSupervisor(dataDir string, j *journal, log zerolog.Logger) *supervisor {
+	return &supervisor{
+		dataDir: dataDir, log: log, journal: j, calls: make(chan func(), 256), launches: make(chan func(), 256),
+		live: map[Key]*task{}, ending: map[*task]bool{}, sessions: map[int]*task{}, orphans: map[int]*orphan{},
+	}
+}
+
+// run returns once there is no agent, no task, and nothing left to record.
+func (s *supervisor) run() {
+	exits, deletions := make(chan os.Signal, 1), make(chan struct{}, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	s.watchDirectory(deletions)
+	s.maintainJournal()
+	s.recoverTasks()
+	for !s.finished() {
+		select {
+		case call := <-s.calls:
+			call()
+		case launch := <-s.launches:
+			launch()
+		case <-exits:
+			s.sweep()
+		case <-deletions:
+			s.checkDirectory()
+		}
+	}
+}
+
+func (s *supervisor) finished() bool {
+	switch {
+	case len(s.live) > 0:
+		return false
+	case s.removed:
+		return true
+	case s.agent != nil || !s.greeted:
+		return false
+	}
+	// With nothing in it, a journal that cannot be written is no reason to stay.
+	if s.journal.close() == nil || len(s.journal.tasks) == 0 {
+		return true
+	}
+	s.scheduleSync()
+	return false
+}
+
+func (s *supervisor) after(delay time.Duration, call func()) *time.Timer {
+	return time.AfterFunc(delay, func() { s.calls <- call })
+}
+
+func (s *supervisor) attach(agent *outbox[any]) {
+	s.agent, s.greeted = agent, true
+	snapshot := s.journal.snapshot()
+	for key, t := range s.live {
+		if _, recorded := s.journal.tasks[key]; !recorded {
+			snapshot.Tasks = append(snapshot.Tasks, t.Status)
+		}
+	}
+	agent.put(greeting{Version: protocolVersion, Snapshot: snapshot})
+}
+
+func (s *supervisor) handle(r request) {
+	if s.removed {
+		return
+	}
+	t := s.live[r.Key]
+	_, recorded := s.journal.tasks[r.Key]
+	switch {
+	case r.Op == opForget:
+		_ = s.write(change{Mark: r.Mark, Forget: r.Forget})
+	case r.Op == opStart && t == nil && !recorded:
+		s.start(r.Mark, r.Key, r.Spec)
+	case r.Op == opRefuse && t == nil && !recorded:
+		s.journal.apply(change{Mark: r.Mark})
+		s.note(r.Key, r.Reason)
+		s.end(&task{record: record{Status: Status{Key: r.Key}}}, r.Exit)
+	case r.Op == opStop && t != nil:
+		s.stop(t, r.Reason, t.grace)
+	case r.Op == opKill && t != nil:
+		s.stop(t, r.Reason, 0)
+	}
+}
+
+// end records that a task is over, and tells the agent.
+func (s *supervisor) end(t *task, exit cluster.Exit) {
+	now := time.Now()
+	t.Ended, t.Exit = max(cluster.TimeOf(now), t.Started), exit
+	if t.killTimer != nil {
+		t.killTimer.Stop()
+	}
+	delete(s.live, t.Key)
+	delete(s.ending, t)
+	if s.sessions[t.Main.PID] == t {
+		delete(s.sessions, t.Main.PID)
+	}
+	if t.Started != 0 && now.Sub(t.Started.UTC()) > time.Hour {
+		// Output is kept by the age of its file, which for a quiet task could be much greater than that of its end.
+		_ = os.Chtimes(OutputPath(s.dataDir, t.Key), now, now)
+	}
+	_ = s.write(change{Mark: s.journal.marks[t.Node], Task: &record{Status: t.Status}})
+	s.tell(t)
+}
+
+func (s *supervisor) tell(t *task) {
+	if s.agent != nil {
+		s.agent.put(t.Status)
+	}
+}
+
+func (s *supervisor) note(key Key, text string) {
+	if text == "" || s.removed {
+		return
+	}
+	if err := appendNote(OutputPath(s.dataDir, key), text); err != nil {
+		s.log.Warn().Err(err).Stringer("task", key.Task).Msg("cannot add to a task's output")
+	}
+}
+
+// write adds to the journal. A change that fails is kept in memory, and written once the disk allows.
+func (s *supervisor) write(c change) error {
+	s.scheduleSync()
+	return s.journal.add(c)
+}
+
+func (s *supervisor) scheduleSync() {
+	if !s.syncDue {
+		s.syncDue = true
+		s.after(syncDelay, func() {
+			s.syncDue = false
+			s.maintainJournal()
+		})
+	}
+}
+
+func (s *supervisor) maintainJournal() {
+	switch {
+	case s.removed:
+	case !s.journal.wantsRewrite():
+		// Nothing rests on this sync: it only shortens what a power cut can take.
+		go func(file *os.File) { _ = file.Sync() }(s.journal.file)
+	case s.journal.rewrite() != nil:
+		s.scheduleSync()
+	}
+}
+
+// watchDirectory looks for the deletion of files, since a directory that is in use gives no event of its own.
+func (s *supervisor) watchDirectory(deletions chan<- struct{}) {
+	watcher, err := inotify.New()
+	if err == nil {
+		_, err = watcher.Watch(".", unix.IN_DELETE, deletions)
+	}
+	if err != nil {
+		s.log.Warn().Err(err).Msg("will not notice if the data directory is removed")
+	}
+	s.checkDirectory()
+}
+
+func (s *supervisor) checkDirectory() {
+	if _, err := os.Stat(lockFile); errors.Is(err, fs.ErrNotExist) {
+		s.removed = true
+		for _, t := range s.live {
+			s.stop(t, "", 0)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+// Package nodeagent runs the tasks of one machine, or of a simulated fleet, as real processes.
+//
+// It follows the matcher's orders, reports starts and ends to the inbox, and serves
+// the tasks' output. The tasks outlive it, and the next agent adopts them.
+package nodeagent
+
+import (
+	"context"
+
+	"github.com/rs/zerolog"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Config is what an agent needs.
+type Config struct {
+	// NATS is the broker's URL, with credentials.
+	NATS string
+	// DataDir keeps the agent's identity, its journal and the tasks' output. One agent may use it at a time.
+	DataDir string
+	Nodes   []model.NodeSpec
+	Log     zerolog.Logger
+	// Ready, if set, is called once, when every node is registered to this agent and runs only what it should.
+	Ready func()
+}
+
+// Run serves the nodes until ctx ends. It then returns nil, and their tasks go on.
+// The program must have called Supervise.
+func Run(ctx context.Context, config Config) error { return run(ctx, config) }
+
+// LocalNode describes this machine as a node.
+func LocalNode() (model.NodeSpec, error) { return localNode() }
+
+// Supervise must be called first thing in main, and in TestMain. An agent starts its own
+// program again to be the parent of its tasks; in that process Supervise does so and exits.
+// In any other it returns at once.
+func Supervise() { supervise() }

@@ -8,9 +8,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
 func main() {
+	nodeagent.Supervise()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks a command to finish; a second one ends the process.
 	context.AfterFunc(ctx, stop)
@@ -35,7 +38,7 @@ the "berth dev" that runs with the default data directory.`,
 		newLogsCommand(), newWaitCommand(), newCancelCommand())
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newExportCommand())
-	addGroup(root, "Run Berth")
+	addGroup(root, "Run Berth", newDevCommand(), newServeCommand(), newAgentCommand(), newSimCommand())
 	return root
 }
 

@@ -17,8 +17,6 @@ type Config struct {
 	// NATS and PublicNATS are the URLs, with credentials, of the broker's internal and public accounts.
 	NATS, PublicNATS string
 	Log              zerolog.Logger
-	// Ready, if set, is called each time this ledger has become the leader and caught up.
-	Ready func()
 }
 
 // Run follows the log as a standby, and acts whenever it has the lease. It returns nil when ctx ends.
@@ -32,7 +30,7 @@ func Run(ctx context.Context, config Config) error {
 		if err := public.EnsurePublicStreams(ctx); err != nil {
 			return err
 		}
-		l := &shell{conn: conn, public: public, replica: conn.Replica(), proposer: conn.LedgerProposer(), ready: config.Ready}
+		l := &shell{conn: conn, public: public, replica: conn.Replica(), proposer: conn.LedgerProposer()}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return l.replica.Follow(ctx, l.backlog.add) })
 		group.Go(func() (err error) {
@@ -54,7 +52,6 @@ type shell struct {
 	replica      *bus.Replica
 	proposer     *bus.Proposer
 	backlog      backlog
-	ready        func()
 }
 
 // lead decides and records side by side, so that a long backlog delays no preemption.
@@ -63,9 +60,6 @@ func (l *shell) lead(ctx context.Context) error {
 		return err
 	}
 	l.conn.Log.Info().Msg("leading")
-	if l.ready != nil {
-		l.ready()
-	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.decide(ctx) })
 	group.Go(func() error { return l.record(ctx) })

@@ -23,15 +23,13 @@ type Config struct {
 	// NATS is the URL of the broker's internal account, with credentials.
 	NATS string
 	Log  zerolog.Logger
-	// Ready, if set, is called each time this matcher has become the writer.
-	Ready func()
 }
 
 // Run follows the log as a standby, and writes it whenever it has the lease. It returns nil when ctx ends.
 func Run(ctx context.Context, config Config) error {
 	err := bus.Serve(ctx, config.NATS, "matcher", config.Log, func(conn *bus.Conn) error {
 		for {
-			err := standByThenLead(ctx, conn, config.Ready)
+			err := standByThenLead(ctx, conn)
 			if errors.Is(err, bus.ErrFenced) {
 				config.Log.Warn().Err(err).Msg("standing by")
 			} else if err != nil {
@@ -46,7 +44,7 @@ func Run(ctx context.Context, config Config) error {
 }
 
 // standByThenLead starts from an empty state, since a leader's may hold a round that was never stored.
-func standByThenLead(ctx context.Context, conn *bus.Conn, ready func()) error {
+func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 	name := rand.Text()
 	replica := conn.Replica()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -67,7 +65,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn, ready func()) error {
 		<-followed
 		state, sequence := replica.Detach()
 		l := &leader{conn: conn, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
-		return l.lead(ctx, name, ready)
+		return l.lead(ctx, name)
 	})
 	stopFollowing()
 	<-followed
@@ -84,7 +82,7 @@ type leader struct {
 	alarm *time.Timer
 }
 
-func (l *leader) lead(ctx context.Context, name string, ready func()) (err error) {
+func (l *leader) lead(ctx context.Context, name string) (err error) {
 	if l.nodes, err = listenToNodes(l.conn, l.state); err != nil {
 		return err
 	}
@@ -103,9 +101,6 @@ func (l *leader) lead(ctx context.Context, name string, ready func()) (err error
 	}
 	l.conn.Log.Info().Uint64("round", l.state.Round).Msg("leading")
 	l.nodes.rollCall()
-	if ready != nil {
-		ready()
-	}
 
 	deliveries := make(chan bus.Delivery, 256)
 	group, ctx := errgroup.WithContext(ctx)

@@ -1,0 +1,89 @@
+// Package config is the files that tell a service or an agent how to reach its cluster.
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"regexp"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Server is server.yaml.
+type Server struct {
+	// NATS and PublicNATS are the URLs, with credentials, of the broker's internal and public accounts.
+	NATS       string `json:"nats"`
+	PublicNATS string `json:"public_nats"`
+	// Listen is intake's HTTP address.
+	Listen string  `json:"listen"`
+	Tokens []Token `json:"tokens"`
+}
+
+// Token lets a user in to the HTTP API. Only its hash is kept.
+type Token struct {
+	User   string `json:"user"`
+	SHA256 string `json:"sha256"`
+}
+
+// TokenOf hashes a bearer token.
+func TokenOf(user, bearer string) Token {
+	sum := sha256.Sum256([]byte(bearer))
+	return Token{User: user, SHA256: hex.EncodeToString(sum[:])}
+}
+
+var (
+	userName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$`)
+	hexHash  = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// Validate returns every mistake in the file.
+func (s *Server) Validate() model.Problems {
+	var ps model.Problems
+	requireURL(&ps, "nats", s.NATS)
+	requireURL(&ps, "public_nats", s.PublicNATS)
+	if err := CheckLoopback(s.Listen); err != nil {
+		ps.Add("listen", "use an address such as 127.0.0.1:7470", "%s", err)
+	}
+	for i, token := range s.Tokens {
+		if !userName.MatchString(token.User) {
+			ps.Add(fmt.Sprintf("tokens[%d].user", i), "use letters, digits and . _ @ -", "%q is not a valid user name", token.User)
+		}
+		if !hexHash.MatchString(token.SHA256) {
+			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "make it with: printf %s TOKEN | sha256sum", "it is not 64 lower-case hex digits")
+		}
+	}
+	return ps
+}
+
+// Agent is agent.yaml.
+type Agent struct {
+	// NATS is the broker's URL, with an agent's credentials.
+	NATS string `json:"nats"`
+}
+
+// Validate returns every mistake in the file.
+func (a *Agent) Validate() model.Problems {
+	var ps model.Problems
+	requireURL(&ps, "nats", a.NATS)
+	return ps
+}
+
+func requireURL(ps *model.Problems, field, url string) {
+	if url == "" {
+		ps.Add(field, "berth dev writes a complete file into its data directory", "the broker's URL is required")
+	}
+}
+
+// CheckLoopback refuses an address that other machines could reach, since credentials would travel to it in the clear.
+func CheckLoopback(address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("%q is not host:port", address)
+	}
+	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return fmt.Errorf("%q is not a loopback address, and Berth does not speak TLS", address)
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package config
+
+import (
+	"context"
+	"net"
+
+	"github.com/rs/zerolog"
+
+	"github.com/berth-scheduler/berth/services/intake"
+	"github.com/berth-scheduler/berth/services/ledger"
+	"github.com/berth-scheduler/berth/services/matcher"
+)
+
+// The services that a server config can run.
+const (
+	Intake  = "intake"
+	Matcher = "matcher"
+	Ledger  = "ledger"
+)
+
+// RunIntake serves on the listener until ctx ends. ready may be nil.
+func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
+	tokens := map[string]string{}
+	for _, token := range s.Tokens {
+		tokens[token.SHA256] = token.User
+	}
+	return intake.Run(ctx, intake.Config{
+		NATS: s.NATS, PublicNATS: s.PublicNATS, Listener: listener, Tokens: tokens, Log: Named(log, Intake), Ready: ready,
+	})
+}
+
+// RunMatcher runs a matcher until ctx ends.
+func (s *Server) RunMatcher(ctx context.Context, log zerolog.Logger) error {
+	return matcher.Run(ctx, matcher.Config{NATS: s.NATS, Log: Named(log, Matcher)})
+}
+
+// RunLedger runs a ledger until ctx ends.
+func (s *Server) RunLedger(ctx context.Context, log zerolog.Logger) error {
+	return ledger.Run(ctx, ledger.Config{NATS: s.NATS, PublicNATS: s.PublicNATS, Log: Named(log, Ledger)})
+}
+
+// Named marks a logger's lines with their service.
+func Named(log zerolog.Logger, service string) zerolog.Logger {
+	return log.With().Str("service", service).Logger()
+}

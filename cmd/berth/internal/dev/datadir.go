@@ -1,0 +1,124 @@
+package dev
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+)
+
+// The files of a data directory.
+const (
+	ContextFile = "context.json"
+	serverFile  = "server.yaml"
+	agentFile   = "agent.yaml"
+	memoryFile  = "dev.json"
+	lockFile    = "dev.lock"
+	brokerDir   = "nats"
+	agentDir    = "agent"
+)
+
+const memoryFormat = 1
+
+// memory is what one run leaves for the next, so that clients and agents that outlive a restart still get in.
+type memory struct {
+	Format    int           `json:"format"`
+	Token     string        `json:"token"`
+	Passwords bus.Passwords `json:"passwords"`
+	// Listen and NATSListen are the addresses last used, and Nodes the last fleet's.
+	Listen     string   `json:"listen"`
+	NATSListen string   `json:"nats_listen"`
+	Nodes      []string `json:"nodes"`
+}
+
+// dataDir is a data directory that this process has locked.
+type dataDir struct {
+	path string
+	lock *os.File
+}
+
+func openDataDir(path string) (*dataDir, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		err = os.MkdirAll(path, 0o700)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	lock, err := os.OpenFile(filepath.Join(path, lockFile), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		_ = lock.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("another berth dev is using %s: stop it, or choose another --data-dir", path)
+		}
+		return nil, fmt.Errorf("lock the data directory: %w", err)
+	}
+	d := &dataDir{path: path, lock: lock}
+	d.withdrawContext()
+	return d, nil
+}
+
+// withdrawContext keeps the context file's meaning, which is that the cluster is ready.
+func (d *dataDir) withdrawContext() { _ = os.Remove(d.join(ContextFile)) }
+
+func (d *dataDir) close() {
+	d.withdrawContext()
+	_ = d.lock.Close()
+}
+
+func (d *dataDir) join(name string) string { return filepath.Join(d.path, name) }
+
+func (d *dataDir) recall() (memory, error) {
+	data, err := os.ReadFile(d.join(memoryFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return memory{Format: memoryFormat, Token: rand.Text(), Passwords: bus.NewPasswords(User)}, nil
+	}
+	var m memory
+	if err == nil {
+		err = json.Unmarshal(data, &m)
+	}
+	switch {
+	case err != nil:
+		return m, fmt.Errorf("read %s (delete it to get new credentials; jobs are kept): %w", d.join(memoryFile), err)
+	case m.Format != memoryFormat:
+		return m, fmt.Errorf("%s has format %d, and this Berth reads format %d", d.join(memoryFile), m.Format, memoryFormat)
+	case m.Token == "" || m.Passwords.Service == "" || m.Passwords.Agent == "" || m.Passwords.Public == "" || m.Passwords.Users[User] == "":
+		return m, fmt.Errorf("%s lacks credentials: delete it to get new ones; jobs are kept", d.join(memoryFile))
+	}
+	return m, nil
+}
+
+// write replaces a file whole, readable by its owner alone.
+func (d *dataDir) write(name string, value any, marshal func(any) ([]byte, error)) error {
+	data, err := marshal(value)
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", name, err)
+	}
+	file, err := os.OpenFile(d.join(name+".new"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err == nil {
+		_, err = file.Write(data)
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if err == nil {
+		err = os.Rename(file.Name(), d.join(name))
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	return nil
+}
+
+func indentedJSON(value any) ([]byte, error) {
+	data, err := json.MarshalIndent(value, "", "  ")
+	return append(data, '\n'), err
+}

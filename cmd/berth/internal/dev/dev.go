@@ -1,0 +1,201 @@
+// Package dev runs a whole cluster in one process: the real broker and every
+// service, which still talk only through the broker.
+package dev
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/goccy/go-yaml"
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent"
+)
+
+// User is the one user of a dev cluster.
+const User = "dev"
+
+// NodeAgent is the agent's name among the services that can be left out.
+const NodeAgent = "nodeagent"
+
+// Options set up a dev cluster.
+type Options struct {
+	DataDir            string
+	Listen, NATSListen string
+	Nodes              []model.NodeSpec
+	// Without names the services to leave out.
+	Without []string
+	Log     zerolog.Logger
+	// Prepare is called once the services are up, and before the context file appears.
+	Prepare func(context.Context, client.Context) error
+	// Ready is called once the context file is there. The cluster stops if it returns an error.
+	Ready func(ctx context.Context, cluster client.Context, contextFile string) error
+}
+
+func (o *Options) runs(service string) bool { return !slices.Contains(o.Without, service) }
+
+// Run returns nil when ctx ends. Tasks go on, and the next run adopts them.
+func Run(ctx context.Context, options Options) error {
+	dir, err := openDataDir(options.DataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	remembered, err := dir.recall()
+	if err != nil {
+		return err
+	}
+	c := &devCluster{Options: options, dir: dir, memory: remembered}
+	if c.runs(config.Intake) {
+		if c.listener, err = net.Listen("tcp", again(options.Listen, remembered.Listen)); err != nil {
+			return fmt.Errorf("listen for HTTP (--listen sets the address): %w", err)
+		}
+		defer func() { _ = c.listener.Close() }()
+		c.memory.Listen = c.listener.Addr().String()
+	}
+	c.broker, err = bus.StartBroker(bus.BrokerConfig{
+		StoreDir: dir.join(brokerDir), Listen: again(options.NATSListen, remembered.NATSListen),
+		Passwords: remembered.Passwords, Log: config.Named(options.Log, "nats"),
+	})
+	if err != nil {
+		return err
+	}
+	defer c.broker.Stop()
+	c.memory.NATSListen = c.broker.Address()
+	if err = c.setUp(ctx); err == nil {
+		err = c.serve(ctx)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// again turns "any port" into the last run's, if that is free.
+func again(wanted, last string) string {
+	host, port, _ := net.SplitHostPort(wanted)
+	if lastHost, _, _ := net.SplitHostPort(last); port != "0" || lastHost != host {
+		return wanted
+	}
+	probe, err := net.Listen("tcp", last)
+	if err != nil {
+		return wanted
+	}
+	_ = probe.Close()
+	return last
+}
+
+type devCluster struct {
+	Options
+	dir      *dataDir
+	memory   memory
+	broker   *bus.Broker
+	listener net.Listener
+}
+
+// setUp creates the streams, and retires the nodes that have left the fleet before a matcher can place work on them.
+func (c *devCluster) setUp(ctx context.Context) error {
+	public, err := bus.Connect(ctx, c.broker.PublicURL(), "dev", c.Log)
+	if err != nil {
+		return err
+	}
+	defer public.Close()
+	if err := public.EnsurePublicStreams(ctx); err != nil {
+		return err
+	}
+	var retired []cluster.Proposal
+	if c.runs(NodeAgent) {
+		former := c.memory.Nodes
+		c.memory.Nodes = nil
+		for _, node := range c.Nodes {
+			c.memory.Nodes = append(c.memory.Nodes, node.Name)
+		}
+		for _, name := range former {
+			if !slices.Contains(c.memory.Nodes, name) {
+				retired = append(retired, &cluster.RemoveNode{Request: cluster.Request{ID: rand.Text(), User: User}, Node: name})
+			}
+		}
+	}
+	err = bus.Serve(ctx, c.broker.ServiceURL(), "dev", c.Log, func(conn *bus.Conn) error { return conn.RequestProposer().Propose(ctx, retired...) })
+	if err != nil {
+		return err
+	}
+	return c.dir.write(memoryFile, c.memory, indentedJSON)
+}
+
+func (c *devCluster) serve(ctx context.Context) error {
+	server := &config.Server{
+		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0",
+		Tokens: []config.Token{config.TokenOf(User, c.memory.Token)},
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	var awaited []chan struct{}
+	signal := func() func() {
+		ready := make(chan struct{})
+		awaited = append(awaited, ready)
+		return sync.OnceFunc(func() { close(ready) })
+	}
+	if c.runs(config.Matcher) {
+		group.Go(func() error { return server.RunMatcher(ctx, c.Log) })
+	}
+	if c.runs(config.Ledger) {
+		group.Go(func() error { return server.RunLedger(ctx, c.Log) })
+	}
+	if c.runs(config.Intake) {
+		ready := signal()
+		group.Go(func() error { return server.RunIntake(ctx, c.Log, c.listener, ready) })
+	}
+	if c.runs(NodeAgent) && len(c.Nodes) > 0 {
+		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Log: config.Named(c.Log, NodeAgent)}
+		if c.runs(config.Matcher) {
+			agent.Ready = signal()
+		}
+		group.Go(func() error { return nodeagent.Run(ctx, agent) })
+	}
+	group.Go(func() error {
+		for _, ready := range awaited {
+			select {
+			case <-ready:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		if err := c.announce(ctx, server); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		return nil
+	})
+	return group.Wait()
+}
+
+func (c *devCluster) announce(ctx context.Context, server *config.Server) error {
+	access := client.Context{Token: c.memory.Token, NATSURL: c.broker.UserURL(User)}
+	if c.listener != nil {
+		access.URL = "http://" + c.listener.Addr().String()
+	}
+	if c.Prepare != nil {
+		if err := c.Prepare(ctx, access); err != nil {
+			return err
+		}
+	}
+	err := errors.Join(c.dir.write(serverFile, server, yaml.Marshal), c.dir.write(agentFile, config.Agent{NATS: c.broker.AgentURL()}, yaml.Marshal))
+	if err == nil {
+		err = c.dir.write(ContextFile, access, indentedJSON)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Ready(ctx, access, c.dir.join(ContextFile))
+}

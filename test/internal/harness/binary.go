@@ -1,0 +1,39 @@
+// Package harness builds the berth binary and runs real clusters of it for tests and benchmarks.
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+// Binary is the path of berth. Main sets it.
+var Binary string
+
+// Main builds berth, with the race detector if the tests have it, runs the tests and exits.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "berth-bin")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	Binary = filepath.Join(dir, "berth")
+	args := []string{"build", "-o", Binary}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+		// A race then ends the process, which a test notices. The detector's pause at exit would slow every command.
+		_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
+	}
+	status := 1
+	if output, err := exec.Command("go", append(args, "github.com/berth-scheduler/berth/cmd/berth")...).CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "build berth: %v\n%s", err, output)
+	} else {
+		status = m.Run()
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(status)
+}

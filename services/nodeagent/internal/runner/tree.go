@@ -132,6 +132,7 @@ func (s *supervisor) reap() {
 		delete(s.orphans, pid)
 		if t := s.sessions[pid]; t != nil && !t.exited {
 			t.exited, t.Exit = true, exitOf(status)
+			t.Exit.Stopped = !t.killAt.IsZero()
 			s.ending[t] = true
 		}
 	}

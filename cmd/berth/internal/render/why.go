@@ -20,9 +20,9 @@ func Why(e model.Explanation, now time.Time) string {
 		waiting = false
 		p.linef("The job would fail: %s", reasonText(e.Reason))
 	case e.Job == "":
-		p.linef("The job would wait: %s", reasonText(e.Reason))
+		p.linef("The job would wait: %s", headline(e.Reason, e.Preferences...))
 	case waiting:
-		p.linef("Job %s has waited %s: %s", e.Job, seconds(e.WaitedSeconds), reasonText(e.Reason))
+		p.linef("Job %s has waited %s: %s", e.Job, seconds(e.WaitedSeconds), headline(e.Reason, e.Preferences...))
 	default:
 		p.linef("J%s", Outcome(model.Job{ID: e.Job, State: e.State, Reason: e.Reason})[1:])
 		p.selection(e.Selection)
@@ -34,6 +34,14 @@ func Why(e model.Explanation, now time.Time) string {
 		p.prospects(e, now)
 	}
 	return p.String()
+}
+
+// headline leaves out a message that the node counts below it would repeat.
+func headline(reason *model.Reason, fits ...model.PreferenceFit) string {
+	if reason != nil && reason.Code == model.ReasonCapacity && len(fits) == 1 && strings.HasPrefix(reason.Message, "needs "+fits[0].Needs) {
+		return string(reason.Code)
+	}
+	return reasonText(reason)
 }
 
 func (p *page) selection(s *model.Selection) {
@@ -49,7 +57,7 @@ func (p *page) selection(s *model.Selection) {
 func (p *page) preference(fit model.PreferenceFit, several bool) {
 	if several {
 		p.linef("")
-		p.linef("Preference %d, %s: %s", fit.Preference, placement(fit.InstanceType, fit.Count), cmp.Or(reasonText(fit.Reason), "fits now"))
+		p.linef("Preference %d, %s: %s", fit.Preference, placement(fit.InstanceType, fit.Count), cmp.Or(headline(fit.Reason, fit), "fits now"))
 	}
 	if fit.Nodes == 0 {
 		p.linef("Needs %s. The cluster has no nodes.", fit.Needs)

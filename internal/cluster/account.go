@@ -72,6 +72,9 @@ func (s *State) count(a *Attempt, sign model.Milli) {
 	case job.Unbudgeted():
 		s.UnbudgetedAttempts += int(sign)
 		s.UnbudgetedGPUs += sign * a.GPUs
+		for _, task := range a.Tasks {
+			task.Host.UnbudgetedShares += Share(sign) * task.Need().Shares()
+		}
 	case job.Account == nil:
 	case a.standing == promised:
 		job.Account.update(func(account *Account) { account.promised += Cost(rate, job.Contract) })
@@ -82,6 +85,9 @@ func (s *State) count(a *Attempt, sign model.Milli) {
 			account.contractEnds += model.GPUTime(rate) * model.GPUTime(a.ContractEnd())
 		})
 	case a.standing == exposed:
+		for _, task := range a.Tasks {
+			task.Host.ExposedShares += Share(sign) * task.Need().Shares()
+		}
 		job.Account.update(func(account *Account) {
 			account.ExposedAttempts += int(sign)
 			account.ExposedGPUs += sign * a.GPUs

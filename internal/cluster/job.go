@@ -14,6 +14,8 @@ type Job struct {
 	Terms
 	// Account pays for the job. It is nil for an unbudgeted job, and in a queue without a policy.
 	Account *Account
+	// unbudgeted repeats the spec's field, which searches would have to fetch from afar.
+	unbudgeted bool
 
 	State     model.JobState
 	Submitted Time
@@ -84,7 +86,7 @@ type Earmark struct {
 
 // Draft returns the job that an accepted spec would become, without adding it.
 func (s *State) Draft(user string, spec *model.JobSpec, policy string, now Time) *Job {
-	j := &Job{ID: s.NextJob(), User: user, Spec: spec, State: model.Queued, Submitted: now, WaitingSince: now}
+	j := &Job{ID: s.NextJob(), User: user, Spec: spec, unbudgeted: spec.Unbudgeted, State: model.Queued, Submitted: now, WaitingSince: now}
 	j.Terms = Terms{
 		Shape:    ShapeOf(spec),
 		Priority: spec.Priority,
@@ -102,7 +104,7 @@ func (s *State) Draft(user string, spec *model.JobSpec, policy string, now Time)
 }
 
 // Unbudgeted reports whether the job runs for free and yields at once.
-func (j *Job) Unbudgeted() bool { return j.Spec.Unbudgeted }
+func (j *Job) Unbudgeted() bool { return j.unbudgeted }
 
 // Resumes reports whether the job is queued again after a preemption.
 func (j *Job) Resumes() bool { return j.Spec.Resume == nil || *j.Spec.Resume }

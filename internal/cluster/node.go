@@ -27,6 +27,10 @@ type Node struct {
 	// can take it below zero. A new task must fit both, which is Available.
 	Free, Settled, Available Room
 
+	// These add up shares of cards: what is settled, what unbudgeted attempts have, and what
+	// attempts past their contract have. They let a search for victims pass most nodes by.
+	SettledShares, UnbudgetedShares, ExposedShares Share
+
 	// Tasks belong to live attempts, oldest first.
 	Tasks []*Task
 	// Earmarks counts the jobs that wait for the ledger to name victims here.
@@ -50,7 +54,9 @@ func (n *Node) refresh() {
 	n.Available.Set(&n.Free)
 	n.Available.CPUs = min(n.Free.CPUs, max(n.Settled.CPUs, 0))
 	n.Available.Memory = min(n.Free.Memory, max(n.Settled.Memory, 0))
+	n.SettledShares = 0
 	for i, settled := range n.Settled.Cards {
+		n.SettledShares += max(settled, 0)
 		n.Available.Cards[i] = min(n.Free.Cards[i], max(settled, 0))
 	}
 	n.Group.index(n)

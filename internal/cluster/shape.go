@@ -86,6 +86,9 @@ func (o *Option) NeedOn(h *model.Hardware) Need {
 	return need
 }
 
+// Shares adds up the need's part of each card.
+func (n Need) Shares() Share { return Share(n.Cards) * n.Share }
+
 // GPUsOn gives the need in GPUs, with a share rounded up to a thousandth.
 func (n Need) GPUsOn(h *model.Hardware) model.Milli {
 	return model.Milli(n.Cards) * n.Share.Fraction(h)

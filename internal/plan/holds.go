@@ -83,11 +83,8 @@ func (p *Planner) Outlook(j *cluster.Job, asHolder bool) *Outlook {
 	for option := range j.Shape.Options {
 		var best []prospect
 		for _, zone := range p.prospectsByZone(j, option, asHolder) {
-			if count := j.Shape.Options[option].Count; len(zone) >= count {
-				slices.SortFunc(zone, p.compareProspects)
-				if best == nil || p.compareProspects(zone[count-1], best[count-1]) < 0 {
-					best = zone[:count]
-				}
+			if count := j.Shape.Options[option].Count; len(zone) == count && (best == nil || p.compareProspects(zone[count-1], best[count-1]) < 0) {
+				best = zone
 			}
 		}
 		if best != nil {
@@ -130,17 +127,22 @@ func (p *Planner) compareProspects(a, b prospect) int {
 	return cmp.Or(cmp.Compare(a.ready, b.ready), cmp.Compare(a.node.Ordinal, b.node.Ordinal))
 }
 
+// prospectsByZone lists the best nodes of each zone, best first, and no more than the option needs.
 func (p *Planner) prospectsByZone(j *cluster.Job, option int, asHolder bool) [][]prospect {
 	r := p.rightsOf(j, option, anyAllowed, asHolder)
 	var zones [][]prospect
 	for _, m := range p.affordable(j, &j.Shape.Options[option]) {
 		zone := slices.IndexFunc(zones, func(z []prospect) bool { return len(z) > 0 && z[0].node.Zone == m.Group.Zone })
 		if zone < 0 {
-			zone, zones = len(zones), append(zones, make([]prospect, 0, len(m.Group.Nodes)))
+			zone, zones = len(zones), append(zones, nil)
 		}
 		for _, n := range m.Group.Nodes {
 			if n.Open() && (n.HeldFor == nil || n.HeldFor == j || n.HeldFor.Unbudgeted() && !j.Unbudgeted()) {
-				zones[zone] = append(zones[zone], p.prospectOf(&r, n, m.Need))
+				candidate, kept := p.prospectOf(&r, n, m.Need), zones[zone]
+				if len(kept) < r.nodes || p.compareProspects(candidate, kept[r.nodes-1]) < 0 {
+					at, _ := slices.BinarySearchFunc(kept, candidate, p.compareProspects)
+					zones[zone] = slices.Insert(kept[:min(len(kept), r.nodes-1)], at, candidate)
+				}
 			}
 		}
 	}

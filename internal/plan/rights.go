@@ -142,6 +142,17 @@ func (r *rights) mostGPUs(s *cluster.State) (gpus model.Milli, anyone bool) {
 	return gpus, anyone
 }
 
+// mostShares bounds what the job could have of one node's cards.
+func (r *rights) mostShares(n *cluster.Node) cluster.Share {
+	switch {
+	case r.ranking != nil:
+		return n.SettledShares + n.UnbudgetedShares + n.ExposedShares
+	case r.reach != nobody:
+		return n.SettledShares + n.UnbudgetedShares
+	}
+	return n.SettledShares
+}
+
 // cost is how much it hurts to stop an attempt, for each node that this gains.
 // It doubles with each step up the ranking, so the teams that have had most go first.
 func (r *rights) cost(a *cluster.Attempt) float64 {

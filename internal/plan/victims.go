@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -71,10 +72,15 @@ func (p *Planner) sitesByZone(r *rights, matches []fit.Match, count int) [][]sit
 	for _, m := range matches {
 		for _, n := range m.Group.Nodes {
 			// Another's earmark may mean victims here that are not named yet.
-			if !n.Open() || n.Earmarks > 0 && ownSlot(r.job, n) == nil || n.HeldFor != nil && !gate(n, m.Need) {
+			own := n.Earmarks > 0 && ownSlot(r.job, n) != nil
+			if !own && (r.mostShares(n) < m.Need.Shares() || n.Earmarks > 0) || !n.Open() || n.HeldFor != nil && !gate(n, m.Need) {
 				continue
 			}
-			s, ok := p.clear(r, n, m.Need, nil)
+			limit := math.Inf(1)
+			if count == 1 && zones != nil {
+				limit = zones[0][0].cost
+			}
+			s, ok := p.clear(r, n, m.Need, nil, limit)
 			if !ok {
 				continue
 			}
@@ -123,7 +129,7 @@ func (p *Planner) cheapestSites(r *rights, sites []site, count int) (chosen []si
 		}
 		for i, s := range sites {
 			if slices.ContainsFunc(s.node.Tasks, func(t *cluster.Task) bool { return slices.Contains(gangs[known:], t.Attempt) }) {
-				cheaper, _ := p.clear(r, s.node, s.need, gangs)
+				cheaper, _ := p.clear(r, s.node, s.need, gangs, math.Inf(1))
 				sites[i] = cheaper.kept()
 			}
 		}
@@ -132,8 +138,9 @@ func (p *Planner) cheapestSites(r *rights, sites []site, count int) (chosen []si
 	return chosen, cost
 }
 
-// clear finds a cheap set of victims that makes room on one node. Its victims are valid until the next call.
-func (p *Planner) clear(r *rights, n *cluster.Node, need cluster.Need, free []*cluster.Attempt) (site, bool) {
+// clear finds a cheap set of victims that makes room on one node. It may give up
+// on one that must cost more than limit. Its victims are valid until the next call.
+func (p *Planner) clear(r *rights, n *cluster.Node, need cluster.Need, free []*cluster.Attempt, limit float64) (site, bool) {
 	best := site{node: n, need: need}
 	room := p.roomWithout(r.job, n, nil)
 	if room.Meets(need) {
@@ -149,13 +156,16 @@ func (p *Planner) clear(r *rights, n *cluster.Node, need cluster.Need, free []*c
 	if len(p.targets) == 0 || !room.Meets(need) {
 		return best, false
 	}
-	sameSize := true
+	sameSize, cheapest := true, math.Inf(1)
 	for i := range p.targets {
 		t := &p.targets[i]
 		if !slices.Contains(free, t.task.Attempt) {
 			t.cost = r.cost(t.task.Attempt)
 		}
-		sameSize = sameSize && t.size() == p.targets[0].size()
+		sameSize, cheapest = sameSize && t.size() == p.targets[0].size(), min(cheapest, t.cost)
+	}
+	if cheapest > limit {
+		return best, false
 	}
 	// Cheapest first finds a good set of small victims, and best value first a good large one.
 	best.victims, best.cost = p.pick(r.job, n, need, p.targets, func(t target) float64 { return t.cost })

@@ -100,12 +100,13 @@ func (n *Node) Status() model.Node {
 	return status
 }
 
-// SortedNodes lists the nodes by name, with n-2 before n-10.
+// SortedNodes lists the nodes by name.
 func (s *State) SortedNodes() []*Node {
-	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int {
-		aStem, bStem := stem(a.Name), stem(b.Name)
-		return cmp.Or(cmp.Compare(aStem, bStem), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
-	})
+	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int { return CompareNames(a.Name, b.Name) })
 }
 
-func stem(name string) string { return strings.TrimRight(name, "0123456789") }
+// CompareNames orders nodes' names, with n-2 before n-10.
+func CompareNames(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}

@@ -26,6 +26,15 @@ func (v *View) Reason(j *cluster.Job) model.Reason {
 	return v.reasons[key]
 }
 
+// Expiry is the reason of a job that is still waiting when its max_pending ends.
+func (v *View) Expiry(j *cluster.Job) model.Reason {
+	last := v.Reason(j)
+	return model.Reason{
+		Code:    model.ReasonMaxPendingExceeded,
+		Message: fmt.Sprintf("it did not start within %s (%s: %s)", j.Spec.MaxPending, last.Code, last.Message),
+	}
+}
+
 // work takes its code from the first preference that could ever run, and gives every preference's message.
 func (v *View) work(j *cluster.Job) model.Reason {
 	code := model.ReasonNeverFits

@@ -96,6 +96,8 @@ func (v *View) DryRun(user string, job admit.Job) model.Explanation {
 		if p.Immediate {
 			e.State, e.Reason = model.Starting, nil
 		}
+	} else if j.PendingDeadline() <= v.now {
+		e.State, e.Reason = model.Failed, new(v.Expiry(j))
 	}
 	return e
 }

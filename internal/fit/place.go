@@ -46,7 +46,13 @@ func slots(chosen ...candidate) []cluster.Slot {
 	for _, c := range chosen {
 		list = append(list, SlotIn(c.node, &c.node.Available, c.need))
 	}
-	return list
+	return InRankOrder(list)
+}
+
+// InRankOrder sorts a gang's slots by node name, so that rank 0 is where users look for it.
+func InRankOrder(slots []cluster.Slot) []cluster.Slot {
+	slices.SortFunc(slots, func(a, b cluster.Slot) int { return cluster.CompareNames(a.Node, b.Node) })
+	return slots
 }
 
 // candidates yields each node that fits once, best fit first: a share goes to

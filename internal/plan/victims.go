@@ -53,6 +53,7 @@ func (p *Planner) search(j *cluster.Job, option int, reach reach) *Plan {
 	for _, s := range best {
 		plan.Slots = append(plan.Slots, fit.SlotIn(s.node, p.roomWithout(j, s.node, plan.Victims), s.need))
 	}
+	plan.Slots = fit.InRankOrder(plan.Slots)
 	return plan
 }
 

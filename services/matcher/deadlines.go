@@ -36,8 +36,7 @@ func (c *Core) expirePending(tried bool) {
 	view := explain.At(c.state, c.now)
 	reasons := make([]model.Reason, len(overdue))
 	for i, j := range overdue {
-		last := view.Reason(j)
-		reasons[i] = because(model.ReasonMaxPendingExceeded, "it did not start within %s (%s: %s)", j.Spec.MaxPending, last.Code, last.Message)
+		reasons[i] = view.Expiry(j)
 	}
 	for i, j := range overdue {
 		c.emit(cluster.ByMatcher, &cluster.JobFinished{Job: j.ID, State: model.Failed, Reason: &reasons[i]})

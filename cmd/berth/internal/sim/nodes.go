@@ -10,13 +10,16 @@ import (
 // exit is when the tasks of an attempt will end, together.
 type exit struct {
 	at      cluster.Time
-	attempt *cluster.Attempt
+	attempt cluster.AttemptID
 	// stopped tells obeying an order from finishing the work.
 	stopped bool
 }
 
 // due is false for an exit that an order to stop, or the loss of the nodes, has overtaken.
-func (w *world) due(e exit) bool { return e.attempt.Ended == 0 && e.stopped == (e.attempt.Stop != nil) }
+func (w *world) due(e exit) bool {
+	a := w.state.LiveAttempt(e.attempt)
+	return a != nil && e.stopped == (a.Stop != nil)
+}
 
 // runNodes does what agents would with a commit, and reports whether a job finished in it.
 func (w *world) runNodes(commit *cluster.Commit) (finished bool) {
@@ -32,7 +35,7 @@ func (w *world) runNodes(commit *cluster.Commit) (finished bool) {
 				for _, task := range a.Tasks {
 					w.propose(&cluster.ReportStart{Node: task.Node, Task: task.ID, At: w.now})
 				}
-				heap.Push(&w.exits, exit{w.productiveFrom(a).Add(w.work[e.Job]), a, false})
+				heap.Push(&w.exits, exit{w.productiveFrom(a).Add(w.work[e.Job]), a.ID, false})
 			}
 		case *cluster.AttemptStopping:
 			w.obey(e)
@@ -49,7 +52,7 @@ func (w *world) obey(order *cluster.AttemptStopping) {
 	j := w.state.Job(order.Attempt.Job)
 	a := j.Attempts[order.Attempt.Number-1]
 	w.work[j.ID] = max(w.work[j.ID]-max(order.At.Sub(w.productiveFrom(a)), 0), 0)
-	heap.Push(&w.exits, exit{order.At.Add(j.Grace), a, true})
+	heap.Push(&w.exits, exit{order.At.Add(j.Grace), a.ID, true})
 }
 
 func (w *world) productiveFrom(a *cluster.Attempt) cluster.Time {
@@ -60,9 +63,10 @@ func (w *world) productiveFrom(a *cluster.Attempt) cluster.Time {
 }
 
 func (w *world) reportEnd(e exit) {
-	for _, task := range e.attempt.Tasks {
+	a := w.state.LiveAttempt(e.attempt)
+	for _, task := range a.Tasks {
 		if task.Ended == 0 {
-			w.propose(&cluster.ReportEnd{Node: task.Node, Task: task.ID, Started: e.attempt.Placed, At: w.now, Exit: cluster.Exit{Stopped: e.stopped}})
+			w.propose(&cluster.ReportEnd{Node: task.Node, Task: task.ID, Started: a.Placed, At: w.now, Exit: cluster.Exit{Stopped: e.stopped}})
 		}
 	}
 }
@@ -73,7 +77,7 @@ type exitQueue []exit
 func (q exitQueue) Len() int      { return len(q) }
 func (q exitQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
 func (q exitQueue) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(q[i].at, q[j].at), q[i].attempt.ID.Compare(q[j].attempt.ID)) < 0
+	return cmp.Or(cmp.Compare(q[i].at, q[j].at), q[i].attempt.Compare(q[j].attempt)) < 0
 }
 
 func (q *exitQueue) Push(e any) { *q = append(*q, e.(exit)) }

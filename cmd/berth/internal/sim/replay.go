@@ -14,6 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/matcher"
 )
 
 // Options say what to replay.
@@ -188,7 +189,7 @@ func (r *replay) finish(ctx context.Context) error {
 	return nil
 }
 
-func (r *replay) observe(commit *cluster.Commit) error {
+func (r *replay) observe(_ matcher.Input, commit *cluster.Commit) error {
 	for _, record := range commit.Records {
 		switch e := record.Event.(type) {
 		case *cluster.JobSubmitted:

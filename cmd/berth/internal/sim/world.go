@@ -26,8 +26,8 @@ type world struct {
 	matcher *matcher.Core
 	// ledger is nil while it is down.
 	ledger *ledger.Core
-	// observe sees every commit, after it is applied.
-	observe func(*cluster.Commit) error
+	// observe sees every commit, after it is applied, and what led to it.
+	observe func(matcher.Input, *cluster.Commit) error
 
 	// resumeCost is spent by every attempt but a job's first, before it makes progress.
 	resumeCost model.Duration
@@ -43,7 +43,7 @@ type world struct {
 	exits  exitQueue
 }
 
-func newWorld(resumeCost model.Duration, observe func(*cluster.Commit) error) *world {
+func newWorld(resumeCost model.Duration, observe func(matcher.Input, *cluster.Commit) error) *world {
 	state := cluster.New()
 	return &world{
 		state: state, now: epoch, matcher: matcher.NewCore(state), ledger: &ledger.Core{}, observe: observe, resumeCost: resumeCost,
@@ -57,7 +57,8 @@ func (w *world) propose(proposals ...cluster.Proposal) {
 
 func (w *world) request(user string) cluster.Request {
 	w.requests++
-	return cluster.Request{ID: strconv.Itoa(w.requests), User: user}
+	id := strconv.Itoa(w.requests)
+	return cluster.Request{ID: id, User: user, Key: cluster.HashOf(id)}
 }
 
 func (w *world) join(node model.NodeSpec) {
@@ -121,7 +122,7 @@ func (w *world) round() error {
 	if w.wake = wake; err != nil || commit == nil {
 		return err
 	}
-	if err := w.observe(commit); err != nil {
+	if err := w.observe(input, commit); err != nil {
 		return err
 	}
 	w.runLedger(w.runNodes(commit))

@@ -222,6 +222,7 @@ func (e *AttemptEnded) apply(s *State, _ string) error {
 		task.Host.Free.Release(&task.Slot)
 		task.Host.refresh()
 	}
+	a.Job.Ran += a.Ended.Sub(a.Placed)
 	if leaf := a.Job.Account; leaf != nil {
 		leaf.update(func(account *Account) {
 			account.Held.change(a.Ended, -a.Rate, account.window)

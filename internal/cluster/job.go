@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -21,9 +22,11 @@ type Job struct {
 	Submitted Time
 	// WaitingSince is the submission, or the end of the last attempt.
 	WaitingSince Time
-	Attempts     []*Attempt
-	Hold         *Hold
-	Claim        *Claim
+	// Ran is how long its ended attempts held their devices.
+	Ran      model.Duration
+	Attempts []*Attempt
+	Hold     *Hold
+	Claim    *Claim
 
 	Finished Time
 	// Reason says why a finished job did not succeed.
@@ -109,6 +112,11 @@ func (j *Job) Unbudgeted() bool { return j.unbudgeted }
 // Resumes reports whether the job is queued again after a preemption.
 func (j *Job) Resumes() bool { return j.Spec.Resume == nil || *j.Spec.Resume }
 
+// Gang reports whether any preference needs more than one node.
+func (j *Job) Gang() bool {
+	return slices.ContainsFunc(j.Shape.Options, func(o Option) bool { return o.Count > 1 })
+}
+
 // Latest returns the last attempt, or nil if there has been none.
 func (j *Job) Latest() *Attempt {
 	if len(j.Attempts) == 0 {
@@ -134,7 +142,9 @@ func (j *Job) PendingDeadline() Time {
 }
 
 // CompareInLine puts first the job that goes first in one line: higher
-// priority, then never started before preempted, then first in.
+// priority, then never started before preempted, then first in. A budget's
+// preempted jobs take turns: the one that has run least goes first, so that a
+// job of weeks does not keep one of hours waiting.
 func CompareInLine(a, b *Job) int {
 	if a.Priority != b.Priority {
 		return cmp.Compare(b.Priority, a.Priority)
@@ -144,6 +154,9 @@ func CompareInLine(a, b *Job) int {
 			return -1
 		}
 		return 1
+	}
+	if a.Resumed && a.Ran != b.Ran {
+		return cmp.Compare(a.Ran, b.Ran)
 	}
 	return cmp.Compare(a.ID, b.ID)
 }

@@ -27,11 +27,11 @@ type LineKey struct {
 	Unbudgeted bool
 }
 
-// Cohort is the jobs of one line that wait on the same terms, in order of id.
+// Cohort is the jobs of one line that wait on the same terms.
 // A round tries only the first, so its work follows the number of cohorts and not of jobs.
 type Cohort struct {
 	First *Job
-	jobs  btree.Map[JobID, *Job]
+	jobs  *btree.BTreeG[*Job]
 }
 
 // LineKey names the line in which the job waits.
@@ -50,12 +50,14 @@ func (l *Line) Ahead(j *Job) int {
 			break
 		}
 		ahead += sort.Search(c.jobs.Len(), func(i int) bool {
-			_, other, _ := c.jobs.GetAt(i)
+			other, _ := c.jobs.GetAt(i)
 			return CompareInLine(other, j) >= 0
 		})
 	}
 	return ahead
 }
+
+func goesFirst(a, b *Job) bool { return CompareInLine(a, b) < 0 }
 
 func (s *State) enqueue(j *Job) {
 	key := j.LineKey()
@@ -68,10 +70,10 @@ func (s *State) enqueue(j *Job) {
 	}
 	cohort := line.byTerms[j.Terms]
 	if cohort == nil {
-		cohort = &Cohort{}
+		cohort = &Cohort{jobs: btree.NewBTreeGOptions(goesFirst, btree.Options{NoLocks: true})}
 		line.byTerms[j.Terms] = cohort
 	}
-	cohort.jobs.Set(j.ID, j)
+	cohort.jobs.Set(j)
 	line.Waiting++
 	line.reorder(cohort)
 }
@@ -79,7 +81,7 @@ func (s *State) enqueue(j *Job) {
 func (s *State) dequeue(j *Job) {
 	line := s.lineByKey[j.LineKey()]
 	cohort := line.byTerms[j.Terms]
-	cohort.jobs.Delete(j.ID)
+	cohort.jobs.Delete(j)
 	line.Waiting--
 	line.reorder(cohort)
 	if cohort.First == nil {
@@ -93,7 +95,7 @@ func (s *State) dequeue(j *Job) {
 
 // reorder moves a cohort whose jobs have changed to where its first job belongs.
 func (l *Line) reorder(c *Cohort) {
-	_, first, _ := c.jobs.Min()
+	first, _ := c.jobs.Min()
 	if first == c.First {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/fairshare"
 	"github.com/berth-scheduler/berth/internal/fit"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -23,12 +24,20 @@ func (p *Planner) Gate(j *cluster.Job) fit.Gate {
 			return true
 		case preemptible(j, holder):
 			// A team that is behind need not wait for the hold of one that is not.
-			if r := p.Ranking(j.Account.Budget.Policy); r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) {
+			r := p.Ranking(j.Account.Budget.Policy)
+			if r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) || defersTo(r, holder, j) {
 				return true
 			}
 		}
 		return leavesRoom(n, need, holder.Shape.Options[holder.Hold.Option].NeedOn(&n.Hardware))
 	}
+}
+
+// defersTo reports whether a hold gives way to a job of the same policy. A single-node
+// job whose team has had its allocation is kept from starving, but gains nothing on teams that rank better.
+func defersTo(r *fairshare.Ranking, holder, j *cluster.Job) bool {
+	leaf := holder.Account.Budget
+	return r.Ratio(leaf) >= 1 && r.Compare(j.Account.Budget, leaf) < 0 && !holder.Gang()
 }
 
 // preemptible reports whether the job's attempts could ever be displaced by the other job, past their contract.

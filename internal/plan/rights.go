@@ -107,7 +107,7 @@ func (r *rights) afterContract(a *cluster.Attempt) Rule {
 	switch {
 	case !own && r.ranking.Against(r.leaf, r.pledge, victim.Account.Budget).Displaces():
 		return FairShare
-	case r.holder && slices.Contains(a.Backfilled, r.job.ID):
+	case r.holder && slices.Contains(a.Backfilled, r.job.ID) && !defersTo(r.ranking, r.job, victim):
 		return Hold
 	case own && victim.Priority > r.job.Priority:
 		return ""

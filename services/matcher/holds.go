@@ -13,11 +13,17 @@ import (
 // repickAfter is how often a hold may move to nodes that will be free sooner.
 const repickAfter = model.Duration(time.Minute)
 
-// serveHolders tries the jobs that have a hold, oldest hold first.
-func (p *pass) serveHolders(unbudgeted bool) {
+// jumpsLine reports whether a job has a hold that puts it before all others. Under
+// a policy only a gang's does: single nodes come free often enough to keep to the ranking.
+func jumpsLine(j *cluster.Job) bool {
+	return j.Hold != nil && !j.Unbudgeted() && (j.Account == nil || j.Gang())
+}
+
+// serveHolders tries the jobs whose hold jumps the line, or the other holders, oldest hold first.
+func (p *pass) serveHolders(jumping bool) {
 	maps.DeleteFunc(p.holdPicked, func(j *cluster.Job, _ cluster.Time) bool { return j.Hold == nil })
 	for _, j := range slices.Clone(p.state.Holders) {
-		if j.Unbudgeted() == unbudgeted && j.Hold != nil && j.Claim == nil && !p.try(j) && p.holdPicked[j].Add(repickAfter) <= p.now {
+		if j.Hold != nil && jumpsLine(j) == jumping && j.Claim == nil && !p.try(j) && p.holdPicked[j].Add(repickAfter) <= p.now {
 			p.hold(j)
 		}
 	}
@@ -55,9 +61,9 @@ func (p *pass) hold(j *cluster.Job) {
 // gets one at once: so many nodes are hardly ever free together by chance.
 func (p *pass) holdIfDue(j *cluster.Job, line *cluster.Line) {
 	switch {
-	case j.Unbudgeted() || j.PendingDeadline() <= p.now:
+	case j.Hold != nil || j.Unbudgeted() || j.PendingDeadline() <= p.now:
 	case j.Account != nil:
-		if isGang(j) && !slices.ContainsFunc(p.state.Holders, func(h *cluster.Job) bool { return h.Account == j.Account && isGang(h) }) {
+		if j.Gang() && !slices.ContainsFunc(p.state.Holders, func(h *cluster.Job) bool { return holdsBefore(h, j) }) {
 			p.hold(j)
 		}
 	case j != p.firstViable(line):
@@ -82,13 +88,15 @@ func (p *pass) firstViable(line *cluster.Line) *cluster.Job {
 	return nil
 }
 
-func isGang(j *cluster.Job) bool {
-	return slices.ContainsFunc(j.Shape.Options, func(o cluster.Option) bool { return o.Count > 1 })
+// holdsBefore reports whether a holder has the one hold that a gang of its budget could get.
+// A gang that has never started does not wait for the hold of one that has.
+func holdsBefore(holder, gang *cluster.Job) bool {
+	return holder.Account == gang.Account && holder.Gang() && (gang.Resumed || !holder.Resumed)
 }
 
 // protectStarving reports whether it did something for a job that is first in its
-// line, has waited for hold_after, and would be overtaken by j's plan. Under a policy a hold also jumps the ranking, so it is
-// given only then: waiting behind budgets that rank better is not starvation.
+// line, has waited for hold_after, and would be overtaken by j's plan. Waiting
+// behind budgets that rank better is not starvation.
 func (p *pass) protectStarving(j *cluster.Job, decided *plan.Plan) bool {
 	if j.Hold != nil {
 		return false

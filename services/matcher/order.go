@@ -102,8 +102,8 @@ func (p *pass) seek(c *cursor, debugOnly bool) bool {
 	}
 	for _, cohort := range cohorts[at:] {
 		j := cohort.First
-		if j.ID >= p.from && j.Hold == nil && (!debugOnly || p.planner.Debug(j)) &&
-			!slices.ContainsFunc(c.blocked, func(b *cluster.Job) bool { return asksNoLess(j, b) }) {
+		if j.ID >= p.from && !jumpsLine(j) && (!debugOnly || p.planner.Debug(j)) &&
+			(j.Hold != nil || !slices.ContainsFunc(c.blocked, func(b *cluster.Job) bool { return asksNoLess(j, b) })) {
 			c.job = j
 			return true
 		}

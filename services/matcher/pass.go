@@ -39,7 +39,7 @@ func (c *Core) schedule() {
 	p := &pass{Core: c, planner: plan.New(c.state, c.now)}
 	if full {
 		p.startClaimants()
-		p.serveHolders(false)
+		p.serveHolders(true)
 	} else {
 		p.from = c.submitted[0].ID
 	}
@@ -51,7 +51,7 @@ func (c *Core) schedule() {
 		p.serve(g, false)
 	}
 	if full {
-		p.serveHolders(true)
+		p.serveHolders(false)
 	}
 	p.serve(unbudgeted, false)
 }

@@ -133,6 +133,9 @@ func (e *ClaimReleased) apply(s *State, _ string) error {
 	return err
 }
 
+// LedgerSilent reports whether a lapsed earmark shows that no ledger is up.
+func (s *State) LedgerSilent() bool { return len(s.Earmarks) > 0 && s.Earmarks[0].Lapsed }
+
 // ClaimantsOn lists the jobs whose claim or earmark names the node.
 func (s *State) ClaimantsOn(n *Node) []*Job {
 	var jobs []*Job

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,7 +66,7 @@ func claimReason(c *cluster.Claim) model.Reason {
 		message = "devices are set aside for it while the ledger names the jobs to preempt"
 	} else if len(c.Victims) > 0 {
 		var ids []string
-		for _, victim := range c.Victims {
+		for _, victim := range slices.SortedFunc(slices.Values(c.Victims), cluster.AttemptID.Compare) {
 			ids = append(ids, victim.Job.String())
 		}
 		message = fmt.Sprintf("it starts once %s %s %s stopped", plural(len(ids), "job", "jobs"), strings.Join(ids, ", "), plural(len(ids), "has", "have"))
@@ -95,7 +96,7 @@ func (v *View) optionReason(j *cluster.Job, option int, survey *fit.Survey) *mod
 	}
 	code, detail := shortage(survey)
 	if j.Account != nil && code != model.ReasonRank {
-		code, detail = v.underPolicy(j, o, code, detail)
+		code, detail = v.underPolicy(j, option, code, detail)
 	}
 	return &model.Reason{Code: code, Message: "needs " + needs(o) + ": " + detail}
 }
@@ -110,13 +111,16 @@ func (v *View) capReason(j *cluster.Job, b *cluster.Budget, rate model.Milli) *m
 }
 
 // underPolicy says what keeps a budgeted job from taking the room: contracts, rank, or a missing ledger.
-func (v *View) underPolicy(j *cluster.Job, o *cluster.Option, code model.ReasonCode, detail string) (model.ReasonCode, string) {
-	policy := j.Account.Budget.Policy
+func (v *View) underPolicy(j *cluster.Job, option int, code model.ReasonCode, detail string) (model.ReasonCode, string) {
+	o, policy := &j.Shape.Options[option], j.Account.Budget.Policy
 	if !*policy.Spec.Preemption {
 		return code, detail
 	}
-	if len(v.state.Earmarks) > 0 && v.state.Earmarks[0].Lapsed {
+	if v.state.LedgerSilent() {
 		return code, detail + "; no ledger is answering, so nothing is preempted"
+	}
+	if v.planner.CanMakeRoom(j, option) {
+		return code, detail + "; it would have to displace other jobs"
 	}
 	yielding, protected, firstEnd := map[string]int{}, 0, cluster.Never
 	var room cluster.Room

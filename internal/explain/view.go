@@ -134,10 +134,10 @@ func (v *View) estimate(j *cluster.Job, position int) (cluster.Time, string) {
 	if j.Claim != nil && j.Claim.Earmark == nil {
 		return max(j.Claim.Ready, v.now), "at the latest, when the grace of the jobs that are stopping runs out"
 	}
-	if j.Claim != nil || v.planner.Decide(j, true) != nil {
+	if j.Claim != nil || v.planner.Decide(j, !v.state.LedgerSilent()) != nil {
 		return v.now, "there is room for it, or room can be made"
 	}
-	if j.Hold == nil && position > 1 {
+	if j.Hold == nil && position > 1 || j.Account != nil && v.state.LedgerSilent() {
 		return 0, ""
 	}
 	outlook := v.planner.Outlook(j, j.Hold != nil)

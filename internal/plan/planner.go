@@ -171,6 +171,11 @@ func (p *Planner) Decide(j *cluster.Job, preempt bool) *Plan {
 	return nil
 }
 
+// CanMakeRoom reports whether the job could have one option by displacing whom it may.
+func (p *Planner) CanMakeRoom(j *cluster.Job, option int) bool {
+	return p.search(j, option, anyAllowed) != nil
+}
+
 // OnIdle places one option on devices that are available now, or returns nil.
 func (p *Planner) OnIdle(j *cluster.Job, option int) *Plan {
 	o := &j.Shape.Options[option]

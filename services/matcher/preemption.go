@@ -21,12 +21,8 @@ const (
 // refusal keeps a matcher and a ledger that disagree from asking each other for ever.
 type refusal struct{ at, calmUntil cluster.Time }
 
-// mayAskLedger is false while a lapsed earmark shows that no ledger is up.
 func (c *Core) mayAskLedger(j *cluster.Job) bool {
-	if len(c.state.Earmarks) > 0 && c.state.Earmarks[0].Lapsed {
-		return false
-	}
-	return len(c.refusals) == 0 || c.refusals[j].calmUntil <= c.now
+	return !c.state.LedgerSilent() && (len(c.refusals) == 0 || c.refusals[j].calmUntil <= c.now)
 }
 
 func (c *Core) lapseEarmarks() {

@@ -36,9 +36,17 @@ func Why(e model.Explanation, now time.Time) string {
 	return p.String()
 }
 
-// headline leaves out a message that the node counts below it would repeat.
+// headline leaves out a message that the lines below it would repeat.
 func headline(reason *model.Reason, fits ...model.PreferenceFit) string {
-	if reason != nil && reason.Code == model.ReasonCapacity && len(fits) == 1 && strings.HasPrefix(reason.Message, "needs "+fits[0].Needs) {
+	switch {
+	case reason == nil || len(fits) == 0:
+	case len(fits) > 1 && strings.HasPrefix(reason.Message, "preference 1: ") && reason.Code != model.ReasonScheduling:
+		return string(reason.Code)
+	case strings.HasPrefix(reason.Message, "needs "+fits[0].Needs):
+		// What follows the counts, such as the contracts in the way, is said nowhere else.
+		if _, rest, found := strings.Cut(reason.Message, "; "); found {
+			return reasonText(&model.Reason{Code: reason.Code, Message: rest})
+		}
 		return string(reason.Code)
 	}
 	return reasonText(reason)

@@ -89,7 +89,7 @@ func (r registry[T]) decode(data []byte) (value T, by string, err error) {
 	if !ok {
 		return value, "", fmt.Errorf("unknown type %q, perhaps from a newer Berth", raw.Type)
 	}
-	value, _ = reflect.New(known).Interface().(T)
+	value, _ = reflect.TypeAssert[T](reflect.New(known))
 	if err := json.Unmarshal(raw.Data, value); err != nil {
 		return value, "", fmt.Errorf("decode %s: %w", raw.Type, err)
 	}

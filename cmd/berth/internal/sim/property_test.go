@@ -19,7 +19,9 @@ var (
 	leaves        = []string{"a/x", "a/y/deep", "b", "c"}
 )
 
-func oneOf[T any](t *rapid.T, label string, values ...T) T { return rapid.SampledFrom(values).Draw(t, label) }
+func oneOf[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
 
 func durationOf(t *rapid.T, label string, values ...time.Duration) model.Duration {
 	return model.Duration(oneOf(t, label, values...))

@@ -57,7 +57,7 @@ type replayed struct {
 func Replay(ctx context.Context, options Options) (*Result, error) {
 	r := &replay{Options: options, Result: &Result{}}
 	r.world = newWorld(model.Duration(options.ResumeCost), r.observe)
-	r.Result.state = r.world.state
+	r.state = r.world.state
 	if err := r.setUp(); err != nil {
 		return nil, err
 	}

@@ -116,10 +116,11 @@ func Retry(ctx context.Context, log zerolog.Logger, action string, try func() er
 }
 
 // publish stores one message, or gives up after requestTimeout.
-func (c *Conn) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (c *Conn) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return c.JS.PublishMsg(ctx, msg, options...)
+	_, err := c.JS.PublishMsg(ctx, msg, options...)
+	return err
 }
 
 // isConflict reports whether a write was refused because someone else had written first.

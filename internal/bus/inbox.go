@@ -118,7 +118,7 @@ func (p *Proposer) send() {
 		p.sent++
 		msg := cloudEvent(p.subject, proposalsType, p.source, strconv.FormatUint(p.sent, 10), append(pack.data, ']'))
 		// The pack is shared, so no one caller's context may cancel it.
-		_, pack.err = p.conn.publish(context.Background(), msg)
+		pack.err = p.conn.publish(context.Background(), msg)
 		close(pack.done)
 	}
 }

@@ -64,7 +64,7 @@ func (w *LogWriter) Append(ctx context.Context, commit *cluster.Commit) error {
 func (w *LogWriter) appendMessage(ctx context.Context, msg *nats.Msg) error {
 	ours := true
 	err := Retry(ctx, w.conn.Log, "append to the log", func() error {
-		_, err := w.conn.publish(ctx, msg, jetstream.WithExpectLastSequence(w.last))
+		err := w.conn.publish(ctx, msg, jetstream.WithExpectLastSequence(w.last))
 		if isConflict(err) {
 			// An earlier try may have been stored although its answer was lost.
 			ours, err = w.nextIs(ctx, msg)

@@ -95,7 +95,7 @@ func (p *Projection) writeSome(ctx context.Context, entries []Entry) error {
 	batch[0].Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(p.sequence, 10))
 	var err error
 	if len(batch) == 1 {
-		_, err = p.conn.publish(ctx, batch[0])
+		err = p.conn.publish(ctx, batch[0])
 	} else {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()

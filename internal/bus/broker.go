@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	_ "embed"
 	"encoding/json"
@@ -57,10 +58,15 @@ type BrokerConfig struct {
 	Log           zerolog.Logger
 }
 
-// Broker is a running embedded NATS server.
+// Broker is a running embedded NATS server. After a failed write it starts the server again, once the disk has room.
 type Broker struct {
-	server    *server.Server
-	passwords Passwords
+	// config has the address that was first bound, which a restart keeps.
+	config   BrokerConfig
+	failures chan writeFailure
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	// server belongs to the goroutine that runs watchDisk.
+	server *server.Server
 }
 
 //go:embed accounts.conf
@@ -68,24 +74,46 @@ var accountsTemplate string
 
 // StartBroker returns once the server takes connections and has recovered its streams.
 func StartBroker(config BrokerConfig) (*Broker, error) {
-	options, err := brokerOptions(config)
-	if err != nil {
+	b := &Broker{config: config, stopped: make(chan struct{})}
+	if err := b.startServer(); err != nil {
 		return nil, err
+	}
+	b.config.Listen = b.server.Addr().String()
+	ctx, stop := context.WithCancel(context.Background())
+	b.stop = stop
+	go func() {
+		defer close(b.stopped)
+		b.watchDisk(ctx)
+		b.stopServer()
+	}()
+	return b, nil
+}
+
+func (b *Broker) startServer() error {
+	options, err := brokerOptions(b.config)
+	if err != nil {
+		return err
 	}
 	s, err := server.NewServer(options)
 	if err != nil {
-		return nil, fmt.Errorf("set up the broker: %w", err)
+		return fmt.Errorf("set up the broker: %w", err)
 	}
-	log := &brokerLog{log: config.Log}
+	log := &brokerLog{log: b.config.Log, failures: make(chan writeFailure, pendingFailures)}
 	s.SetLoggerV2(log, false, false, false)
 	s.Start()
 	for !s.ReadyForConnections(50 * time.Millisecond) {
 		if err := log.failure(); err != nil {
 			s.Shutdown()
-			return nil, fmt.Errorf("start the broker: %w", err)
+			return fmt.Errorf("start the broker: %w", err)
 		}
 	}
-	return &Broker{server: s, passwords: config.Passwords}, nil
+	b.server, b.failures = s, log.failures
+	return nil
+}
+
+func (b *Broker) stopServer() {
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
 }
 
 func brokerOptions(config BrokerConfig) (*server.Options, error) {
@@ -135,19 +163,19 @@ func renderAccounts(passwords Passwords) (string, error) {
 }
 
 // Address is the host:port that the broker listens on.
-func (b *Broker) Address() string { return b.server.Addr().String() }
+func (b *Broker) Address() string { return b.config.Listen }
 
 // ServiceURL is for a service's connection to the internal account.
-func (b *Broker) ServiceURL() string { return b.url(serviceUser, b.passwords.Service) }
+func (b *Broker) ServiceURL() string { return b.url(serviceUser, b.config.Passwords.Service) }
 
 // PublicURL is for a service's connection to the public account.
-func (b *Broker) PublicURL() string { return b.url(publicUser, b.passwords.Public) }
+func (b *Broker) PublicURL() string { return b.url(publicUser, b.config.Passwords.Public) }
 
 // AgentURL is for a node agent.
-func (b *Broker) AgentURL() string { return b.url(agentUser, b.passwords.Agent) }
+func (b *Broker) AgentURL() string { return b.url(agentUser, b.config.Passwords.Agent) }
 
 // UserURL is for an outside publisher or subscriber.
-func (b *Broker) UserURL(user string) string { return b.url(user, b.passwords.Users[user]) }
+func (b *Broker) UserURL(user string) string { return b.url(user, b.config.Passwords.Users[user]) }
 
 func (b *Broker) url(user, password string) string {
 	return (&url.URL{Scheme: "nats", User: url.UserPassword(user, password), Host: b.Address()}).String()
@@ -155,13 +183,15 @@ func (b *Broker) url(user, password string) string {
 
 // Stop returns once the server has closed its files.
 func (b *Broker) Stop() {
-	b.server.Shutdown()
-	b.server.WaitForShutdown()
+	b.stop()
+	<-b.stopped
 }
 
 // brokerLog sends the server's log to zerolog, and keeps a fatal error from ending the process.
 type brokerLog struct {
-	log   zerolog.Logger
+	log      zerolog.Logger
+	failures chan writeFailure
+
 	mu    sync.Mutex
 	fatal error
 }
@@ -169,7 +199,17 @@ type brokerLog struct {
 func (l *brokerLog) Tracef(format string, v ...any)  { l.log.Trace().Msgf(format, v...) }
 func (l *brokerLog) Debugf(format string, v ...any)  { l.log.Debug().Msgf(format, v...) }
 func (l *brokerLog) Noticef(format string, v ...any) { l.log.Debug().Msgf(format, v...) }
-func (l *brokerLog) Errorf(format string, v ...any)  { l.log.Error().Msgf(format, v...) }
+
+func (l *brokerLog) Errorf(format string, v ...any) {
+	line := fmt.Sprintf(format, v...)
+	l.log.Error().Msg(line)
+	if failure, ok := parseWriteFailure(line); ok {
+		select {
+		case l.failures <- failure:
+		default: // the server holds its locks, and must not wait
+		}
+	}
+}
 
 func (l *brokerLog) Warnf(format string, v ...any) {
 	// The passwords are random and never written to the server's config, so this advice does not apply.

@@ -2,20 +2,31 @@
 package harness
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"testing"
 )
 
 // Binary is the path of berth. Main sets it.
 var Binary string
 
+// binaryVariable hands the binary to a copy of the tests that runs as a child.
+const binaryVariable = "BERTH_TEST_BINARY"
+
 // Main builds berth, with the race detector if the tests have it, runs the tests and exits.
 func Main(m *testing.M) {
+	if Binary = os.Getenv(binaryVariable); Binary != "" {
+		os.Exit(m.Run())
+	}
+	// The tests mostly wait, for leases and contracts. The command line can still set another number.
+	_ = flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 4)))
 	dir, err := os.MkdirTemp("", "berth-bin")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

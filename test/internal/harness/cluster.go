@@ -45,9 +45,13 @@ func StartIn(t testing.TB, dir, fleet string, flags ...string) *Cluster {
 func ScratchDir(t testing.TB) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "data")
+	removeAtEnd(t, dir)
+	return dir
+}
+
+func removeAtEnd(t testing.TB, dir string) {
 	// Tasks and their supervisor may still be writing while it is removed.
 	t.Cleanup(func() { Eventually(t, "the data directory is gone", func() bool { return os.RemoveAll(dir) == nil }) })
-	return dir
 }
 
 // WriteFile puts a file in a directory of its own, and returns its path.
@@ -144,4 +148,20 @@ func (c *Cluster) Await(id string, state model.JobState) (job model.Job) {
 		return job.State == state
 	})
 	return job
+}
+
+// MustApply applies resources that have to be accepted.
+func (c *Cluster) MustApply(resources string) {
+	c.t.Helper()
+	result := c.Run(resources, "apply", "-f", "-")
+	require.Zero(c.t, result.Status, result.Stderr)
+}
+
+// AwaitNode waits until a node is in a state.
+func (c *Cluster) AwaitNode(name string, state model.NodeState) {
+	c.t.Helper()
+	Eventually(c.t, "node "+name+" is "+string(state), func() bool {
+		node, err := c.Client.Node(c.t.Context(), name)
+		return err == nil && node.State == state
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -94,4 +95,13 @@ func (p *Process) Stop() {
 	p.Signal(syscall.SIGTERM)
 	Eventually(p.t, "the process has exited", p.Exited)
 	require.Zero(p.t, p.cmd.ProcessState.ExitCode(), p.Output())
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// AwaitOutput waits until the process has written a text.
+func (p *Process) AwaitOutput(text string) {
+	p.t.Helper()
+	Eventually(p.t, "the process has written "+text, func() bool { return strings.Contains(p.Output(), text) })
 }

@@ -1,0 +1,118 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/events"
+)
+
+// Outsider connects to the broker as the user of the context file.
+func (c *Cluster) Outsider() *nats.Conn {
+	c.t.Helper()
+	return c.connect(c.Context.NATSURL)
+}
+
+// Insider connects to the broker with the services' credentials.
+func (c *Cluster) Insider() *nats.Conn {
+	c.t.Helper()
+	server, err := os.ReadFile(filepath.Join(c.Dir, "server.yaml"))
+	require.NoError(c.t, err)
+	match := regexp.MustCompile(`(?m)^nats: "?([^"\s]+)`).FindSubmatch(server)
+	require.NotNil(c.t, match, "server.yaml has no nats URL")
+	return c.connect(string(match[1]))
+}
+
+func (c *Cluster) connect(url string) *nats.Conn {
+	c.t.Helper()
+	conn, err := nats.Connect(url, nats.Timeout(Patience))
+	require.NoError(c.t, err)
+	c.t.Cleanup(conn.Close)
+	return conn
+}
+
+// Stream reads all that a public stream holds now.
+func (c *Cluster) Stream(name string) []*event.Event {
+	c.t.Helper()
+	return c.read(name, "its events", func([]*event.Event) bool { return true })
+}
+
+// AwaitEvents waits until a public stream has at least so many events of a type, and returns all of that type.
+func (c *Cluster) AwaitEvents(stream, eventType string, count int) []*event.Event {
+	c.t.Helper()
+	ofType := func(all []*event.Event) []*event.Event {
+		return slices.DeleteFunc(slices.Clone(all), func(e *event.Event) bool { return e.Type() != eventType })
+	}
+	return ofType(c.read(stream, fmt.Sprint(count, " of ", eventType), func(all []*event.Event) bool { return len(ofType(all)) >= count }))
+}
+
+// read follows a stream as an outsider, to its present end and then until it has enough.
+func (c *Cluster) read(name, what string, enough func([]*event.Event) bool) (all []*event.Event) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	defer cancel()
+	conn := c.Outsider()
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	require.NoError(c.t, err)
+	stream, err := js.Stream(ctx, name)
+	require.NoError(c.t, err)
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{})
+	require.NoError(c.t, err)
+	messages, err := consumer.Messages()
+	require.NoError(c.t, err)
+	defer messages.Stop()
+	for uint64(len(all)) < stream.CachedInfo().State.Msgs || !enough(all) {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		require.NoError(c.t, err, "gave up waiting until %s has %s", name, what)
+		e, err := events.Decode(msg.Headers(), msg.Data())
+		require.NoError(c.t, err)
+		all = append(all, e)
+	}
+	return all
+}
+
+// AwaitRecorded waits until the log has the ledger's word that it has published a round.
+func (c *Cluster) AwaitRecorded(round uint64) {
+	c.t.Helper()
+	conn := c.Insider()
+	js, err := jetstream.New(conn)
+	require.NoError(c.t, err)
+	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	defer cancel()
+	recorded := false
+	err = (&bus.Conn{NATS: conn, JS: js}).Replica().Follow(ctx, func(s *cluster.State, _ *cluster.Commit) {
+		if s.Recorded >= round {
+			recorded = true
+			cancel()
+		}
+	})
+	require.True(c.t, recorded, "round %d was not recorded: %v", round, err)
+}
+
+// Position is an event's place in the log, which is its id.
+func Position(t testing.TB, e *event.Event) (at bus.Position) {
+	t.Helper()
+	_, err := fmt.Sscanf(e.ID(), "%d.%d", &at.Round, &at.Index)
+	require.NoError(t, err)
+	return at
+}
+
+// Data decodes an event's data.
+func Data[T any](t testing.TB, e *event.Event) (data T) {
+	t.Helper()
+	require.NoError(t, e.DataAs(&data))
+	return data
+}

@@ -110,6 +110,32 @@ func TestInvariantsHoldThroughRandomHistories(t *testing.T) {
 	}
 }
 
+// TestPreemptionChainsEnd crowds a small cluster with jobs that nothing protects for long and that stop
+// at once, so that a victim is back in line in the instant in which it was displaced.
+func TestPreemptionChainsEnd(t *testing.T) {
+	chained := 0
+	rapid.Check(t, func(t *rapid.T) {
+		h := &history{referee: newReferee(t), t: t}
+		h.onCommit = func(commit *cluster.Commit) {
+			for _, record := range commit.Records {
+				if claim, ok := record.Event.(*cluster.JobClaimed); ok && len(claim.Victims) > 0 && h.state.Job(claim.Job).WaitingSince == h.now && h.state.Job(claim.Job).Resumed {
+					chained++
+				}
+			}
+		}
+		h.setUp()
+		for range rapid.IntRange(10, 25).Draw(t, "jobs") {
+			h.submit("user", &model.JobSpec{
+				Command: []string{"run"}, Budget: oneOf(t, "budget", leaves...), Grace: new(model.Duration),
+				MinRuntime: new(durationOf(t, "contract", 0, 0, time.Second)), Count: new(oneOf(t, "count", 1, 2)),
+				Resources: &model.Resources{GPUs: oneOf[model.Milli](t, "gpus", 2000, 1000, 4000)},
+			}, model.Duration(24*time.Hour))
+			h.run(durationOf(t, "wait", 0, 2*time.Second, 20*time.Second))
+		}
+	})
+	require.NotZero(t, chained, "no victim ever displaced another job")
+}
+
 type history struct {
 	*referee
 	t      *rapid.T

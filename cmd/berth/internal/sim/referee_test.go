@@ -24,10 +24,17 @@ type referee struct {
 	follower *cluster.State
 	oracle   oracle
 	onCommit func(*cluster.Commit)
+	// displaced counts how often each job was displaced at each instant.
+	displaced map[displacement]int
+}
+
+type displacement struct {
+	job cluster.JobID
+	at  cluster.Time
 }
 
 func newReferee(t require.TestingT) *referee {
-	r := &referee{t: t, follower: cluster.New(), oracle: newOracle()}
+	r := &referee{t: t, follower: cluster.New(), oracle: newOracle(), displaced: map[displacement]int{}}
 	r.world = newWorld(0, r.check)
 	return r
 }
@@ -94,6 +101,8 @@ func (r *referee) checkVictim(a *cluster.Attempt, stop *cluster.Stop) {
 		return
 	}
 	require.True(r.t, *j.Account.Budget.Policy.Spec.Preemption)
+	r.displaced[displacement{j.ID, r.now}]++
+	require.Equal(r.t, 1, r.displaced[displacement{j.ID, r.now}], "job %s was displaced twice with the clock frozen", j.ID)
 	id, err := cluster.ParseJobID(stop.By.Job)
 	require.NoError(r.t, err)
 	for _, earlier := range r.state.Job(id).Attempts {

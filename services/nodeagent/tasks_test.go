@@ -142,7 +142,7 @@ func TestStopSendsSIGTERMToTheWholeTreeAndNoOther(t *testing.T) {
 	r.read("ready")
 
 	r.stop(2, "preempted by\njob 7")
-	assert.Equal(t, cluster.Exit{}, r.ended(2).Exit)
+	assert.Equal(t, cluster.Exit{Stopped: true}, r.ended(2).Exit)
 	assertGone(t, pids...)
 	assert.Equal(t, "half\nberth: preempted by job 7\nsaved\n", r.output(2))
 	assert.True(t, alive(other))
@@ -160,7 +160,7 @@ func TestStopKillsWhatIgnoresSIGTERMAfterTheGrace(t *testing.T) {
 	asked := cluster.TimeOf(time.Now())
 	r.stop(1, "cancelled")
 	end := r.ended(1)
-	assert.Equal(t, cluster.Exit{Code: 137, Signal: "SIGKILL"}, end.Exit)
+	assert.Equal(t, cluster.Exit{Code: 137, Signal: "SIGKILL", Stopped: true}, end.Exit)
 	assert.GreaterOrEqual(t, end.At, asked.Add(task.Grace))
 	assertGone(t, pids...)
 }

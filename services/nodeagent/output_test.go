@@ -12,7 +12,6 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
-	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
 func TestOutputIsFollowedFromBeforeTheStartToTheEnd(t *testing.T) {
@@ -61,7 +60,7 @@ func TestOutputIsKeptFor30Days(t *testing.T) {
 	stop()
 	for job, days := range map[cluster.JobID]int{1: 40, 2: 29, 3: 31} {
 		written := time.Now().AddDate(0, 0, -days)
-		require.NoError(t, os.Chtimes(runner.OutputPath(r.dataDir, runner.Key{Node: testNode.Name, Cluster: "first", Task: taskID(job)}), written, written))
+		require.NoError(t, os.Chtimes(r.outputPath(job), written, written))
 	}
 
 	r.startAgent()

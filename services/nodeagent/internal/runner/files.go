@@ -39,7 +39,7 @@ func OutputPath(dataDir string, key Key) string {
 
 func nodeWorkdir(dataDir, node string) string { return filepath.Join(dataDir, "nodes", node, "work") }
 
-// openOutput creates the file and its directories as needed. It gives a bare descriptor, which is all that a fork takes.
+// openOutput creates the file and its directories as needed.
 func openOutput(path string, flags int) (int, error) {
 	flags |= unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC
 	fd, err := unix.Open(path, flags, 0o600)

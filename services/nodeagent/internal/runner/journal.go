@@ -22,6 +22,8 @@ type record struct {
 	Status
 	// Marker is in the environment of the task's processes.
 	Marker string `json:"marker,omitempty"`
+	// Pipe is what the task's stdout and stderr link to in /proc.
+	Pipe string `json:"pipe,omitempty"`
 	// Main is the process that the supervisor started.
 	Main processID `json:"main,omitzero"`
 }

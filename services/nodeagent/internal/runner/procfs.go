@@ -56,6 +56,17 @@ func readMarker(pid int) string {
 	return ""
 }
 
+// outputPipes has the pipes that are a process's stdout or stderr: the path of the descriptor, by what it links to.
+func outputPipes(pid int) map[string]string {
+	pipes := map[string]string{}
+	for _, path := range []string{procPath(pid, "fd/1"), procPath(pid, "fd/2")} {
+		if link, _ := os.Readlink(path); strings.HasPrefix(link, "pipe:") {
+			pipes[link] = path
+		}
+	}
+	return pipes
+}
+
 func numberedEntries(dir string) []int {
 	entries, _ := os.ReadDir(dir)
 	var numbers []int

@@ -5,6 +5,7 @@ package runner
 import (
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,9 @@ func (s *supervisor) recoverTasks() {
 			continue
 		}
 		s.live[key] = t
-		remains = append(remains, &remnant{task: t, marker: r.Marker, known: map[processID]bool{r.Main: true}})
+		remains = append(remains, &remnant{
+			task: t, marker: r.Marker, pipe: r.Pipe, outputPath: OutputPath(s.dataDir, key), known: map[processID]bool{r.Main: true},
+		})
 	}
 	go func() {
 		// These processes are not children, so no signal tells of their exits.
@@ -33,14 +36,26 @@ func (s *supervisor) recoverTasks() {
 			time.Sleep(wait)
 			all := allProcesses()
 			markers := map[int]string{}
+			// writers has the processes that write to each pipe, with their descriptors' paths.
+			writers := map[string]map[processID]string{}
 			for _, p := range all {
 				markers[p.PID] = readMarker(p.PID)
+				for pipe, path := range outputPipes(p.PID) {
+					if writers[pipe] == nil {
+						writers[pipe] = map[processID]string{}
+					}
+					writers[pipe][p.processID] = path
+				}
 			}
 			remains = slices.DeleteFunc(remains, func(r *remnant) bool {
+				r.rejoin(writers[r.pipe])
 				if r.kill(all, markers) {
 					return false
 				}
-				s.calls <- func() { s.lose(r.task, "the task was lost when its node's supervisor died") }
+				s.calls <- func() {
+					r.task.output = r.output
+					s.lose(r.task, "the task was lost when its node's supervisor died")
+				}
 				return true
 			})
 		}
@@ -54,13 +69,35 @@ func (s *supervisor) lose(t *task, reason string) {
 
 // remnant is what a dead supervisor left of a task.
 type remnant struct {
-	task   *task
-	marker string
-	known  map[processID]bool
+	task                     *task
+	marker, pipe, outputPath string
+	known                    map[processID]bool
+	output                   *capture
+}
+
+// rejoin claims the writers of the task's pipe, and opens it through one of them. What the
+// dead supervisor had not copied is still in there, for as long as any of them lives.
+func (r *remnant) rejoin(writers map[processID]string) {
+	for writer, path := range writers {
+		r.known[writer] = true
+		if r.output != nil {
+			continue
+		}
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			continue
+		}
+		// The process may have redirected its output since it was seen.
+		if link, _ := os.Readlink(procPath(os.Getpid(), "fd/"+strconv.Itoa(fd))); link == r.pipe {
+			r.output = startCapture(fd, r.outputPath)
+		} else {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 // kill reports whether it found anything alive. A pid alone proves nothing: a process must have the
-// recorded start time or the marker, or else be a child of one that does, or in the same session.
+// recorded start time, marker or pipe, or else be a child of one that does, or in the same session.
 func (r *remnant) kill(all []process, markers map[int]string) (found bool) {
 	members, sessions := map[int]bool{}, map[int]bool{}
 	for grew := true; grew; {

@@ -26,6 +26,9 @@ const (
 	codeNotFound  = 127
 )
 
+// spareDescriptors are kept from the tasks' pipes: without any, the supervisor could not read /proc to stop a task.
+const spareDescriptors = 64
+
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 func startError(code int, format string, args ...any) cluster.Exit {
@@ -56,18 +59,28 @@ func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 
 // launch records the start and then forks. It returns the zero Exit if the process is running.
 func (s *supervisor) launch(t *task, spec Spec, program, workdir string) cluster.Exit {
+	if limit := openFileLimit(); uint64(len(s.sessions))+spareDescriptors >= limit {
+		return startError(codeCannotRun, "node %s cannot run more than %d tasks: raise its agent's limit of %d open files", t.Node, len(s.sessions), limit)
+	}
 	t.Marker = rand.Text()
 	if err := s.write(change{Mark: s.journal.marks[t.Node], Task: &t.record}); err != nil {
 		return startError(codeCannotRun, "cannot record the start on node %s: %v", t.Node, err)
 	}
-	output, err := openOutput(OutputPath(s.dataDir, t.Key), unix.O_WRONLY|unix.O_EXCL)
+	path := OutputPath(s.dataDir, t.Key)
+	file, err := openOutput(path, unix.O_WRONLY|unix.O_EXCL)
 	if errors.Is(err, fs.ErrExist) {
 		// Whatever became of its record, this task has been here before.
 		return cluster.Exit{Lost: true}
 	} else if err != nil {
 		return startError(codeCannotRun, "cannot create the output file on node %s: %v", t.Node, err)
 	}
+	_ = unix.Close(file)
+	readEnd, output, link, err := openPipe()
+	if err != nil {
+		return startError(codeCannotRun, "cannot create a pipe for the output on node %s: %v", t.Node, err)
+	}
 	defer func() { _ = unix.Close(output) }()
+	t.Pipe, t.output = link, startCapture(readEnd, path)
 
 	now := time.Now()
 	pid, err := syscall.ForkExec(program, spec.Command, &syscall.ProcAttr{
@@ -87,6 +100,12 @@ func (s *supervisor) launch(t *task, spec Spec, program, workdir string) cluster
 	_ = s.write(change{Task: &t.record})
 	s.tell(t)
 	return cluster.Exit{}
+}
+
+func openFileLimit() uint64 {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return limit.Cur
 }
 
 func environ(variables map[string]string, marker string) []string {

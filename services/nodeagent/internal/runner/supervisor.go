@@ -48,6 +48,8 @@ type supervisor struct {
 type task struct {
 	record
 	grace time.Duration
+	// output is nil while there is no pipe to read.
+	output *capture
 	// exited is set once the main process has been reaped.
 	exited bool
 	// killAt is when the grace ends; it is zero until the tree is told to go.
@@ -147,6 +149,12 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 	if t.killTimer != nil {
 		t.killTimer.Stop()
 	}
+	if t.output != nil {
+		// A full disk must not keep the task's devices from the next.
+		if err := t.output.close(); err != nil {
+			s.log.Error().Err(err).Stringer("task", t.Task).Msg("the end of a task's output is lost")
+		}
+	}
 	delete(s.live, t.Key)
 	delete(s.ending, t)
 	if s.sessions[t.Main.PID] == t {
@@ -170,7 +178,13 @@ func (s *supervisor) note(key Key, text string) {
 	if text == "" || s.removed {
 		return
 	}
-	if err := appendNote(OutputPath(s.dataDir, key), text); err != nil {
+	var err error
+	if t := s.live[key]; t != nil && t.output != nil {
+		err = t.output.note(text)
+	} else {
+		err = appendNote(OutputPath(s.dataDir, key), text)
+	}
+	if err != nil {
 		s.log.Warn().Err(err).Stringer("task", key.Task).Msg("cannot add to a task's output")
 	}
 }

@@ -5,7 +5,6 @@ package runner
 import (
 	"cmp"
 	"errors"
-	"os"
 	"strconv"
 	"time"
 
@@ -193,11 +192,10 @@ func (s *supervisor) identify(pid int) (processID, *task) {
 			return p.processID, t
 		}
 	}
-	if stderr, err := os.Readlink(procPath(pid, "fd/2")); err == nil && stderr != os.DevNull {
-		for _, t := range s.sessions {
-			if stderr == OutputPath(s.dataDir, t.Key) {
-				return p.processID, t
-			}
+	pipes := outputPipes(pid)
+	for _, t := range s.sessions {
+		if pipes[t.Pipe] != "" {
+			return p.processID, t
 		}
 	}
 	return p.processID, nil

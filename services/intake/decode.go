@@ -1,11 +1,8 @@
 package intake
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -18,19 +15,14 @@ type batch struct {
 	Jobs []model.JobSpec `json:"jobs"`
 }
 
-// decodePlain is the quick way for well-formed JSON. It says nothing of what is wrong: package manifest does that.
-func decodePlain(data []byte, into any) bool {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return utf8.Valid(data) && decoder.Decode(into) == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) == 0
-}
-
+// decodeJob leaves a job that can be decoded to admission, which lists its own mistakes with those that need the state.
+//
+// encoding/json would be quicker, but it overlooks repeated keys, letter case, nulls in lists and the length of numbers.
 func decodeJob(data []byte) (*model.JobSpec, error) {
-	if spec := new(model.JobSpec); decodePlain(data, spec) {
-		return spec, nil
-	}
-	documents, err := manifest.Read("", data, model.KindJob)
+	documents, err := manifest.Parse("", data, model.KindJob)
 	if err != nil {
+		// Read adds the mistakes in what could be decoded.
+		_, err = manifest.Read("", data, model.KindJob)
 		return nil, undecodable(err, "")
 	}
 	if len(documents) != 1 || documents[0].Job == nil {
@@ -41,11 +33,8 @@ func decodeJob(data []byte) (*model.JobSpec, error) {
 
 func decodeBatch(data []byte) ([]*model.JobSpec, error) {
 	var body batch
-	if !decodePlain(data, &body) {
-		body = batch{}
-		if err := manifest.Decode("", data, &body); err != nil {
-			return nil, undecodable(err, "")
-		}
+	if err := manifest.Decode("", data, &body); err != nil {
+		return nil, undecodable(err, "")
 	}
 	if len(body.Jobs) == 0 {
 		return nil, invalid(model.Problem{Path: "jobs", Message: "there are no jobs", Hint: `send an object such as {"jobs": [{"command": ["hostname"]}]}`})

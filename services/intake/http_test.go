@@ -42,14 +42,22 @@ func TestABadRequestIsRefusedBeforeAnythingIsStored(t *testing.T) {
 	}{
 		{"POST /jobs", ``, 422, "", ""},
 		{"POST /jobs", `{"command": ["true"]`, 422, "", ""},
-		{"POST /jobs", `null`, 422, "command", "required"},
+		{"POST /jobs", `null`, 422, "", "one job"},
+		{"POST /jobs", `{}`, 422, "command", "required"},
+		{"POST /jobs", `{"command":["true"],"command":["false"]}`, 422, "command", "duplicate key"},
+		{"POST /jobs", `{"Command":["true"]}`, 422, "Command", "unknown field"},
+		{"POST /jobs", `{"command":["echo",null]}`, 422, "command[1]", "empty"},
+		{"POST /jobs", `{"command":["true"],"resources":{"gpus":1,"GPUs":8}}`, 422, "resources.GPUs", "unknown field"},
+		{"POST /jobs", `{"command":["true"],"resources":{"gpus":0.` + strings.Repeat("1", 1_000_001) + `}}`, 422, "resources.gpus", "too long"},
+		{"POST /jobs/batch", `{"JOBS":[{"command":["true"]}]}`, 422, "JOBS", "unknown field"},
+		{"POST /jobs/batch", `{"jobs":[{"command":["true"],"env":{"A":"1","A":"2"}}]}`, 422, "jobs[0].env.A", "duplicate key"},
 		{"POST /jobs", "[" + goodJob + "," + goodJob + "]", 422, "", "one job"},
 		{"POST /jobs", `{"command": ["true"], "timeout": 30}`, 422, "timeout", "no unit"},
 		{"POST /jobs", `{"command": ["true"], "queue": "nowhere"}`, 422, "queue", "nowhere"},
 		{"POST /jobs", `{"name": "` + strings.Repeat("x", 1<<20) + `"}`, 413, "", "1024 KiB"},
 		{"POST /jobs/dry-run", `{"command": ["true"], "count": 0}`, 422, "count", "range"},
 		{"POST /jobs/batch", `{"jobs": []}`, 422, "jobs", "no jobs"},
-		{"POST /jobs/batch", `{"jobs": [` + goodJob + `, null]}`, 422, "jobs[1].command", "required"},
+		{"POST /jobs/batch", `{"jobs": [` + goodJob + `, null]}`, 422, "jobs[1]", "empty"},
 		{"POST /jobs/batch", `{"jobs": [` + goodJob + `, {"comand": []}]}`, 422, "jobs[1].comand", ""},
 		{"POST /jobs/batch", `{"jobs": [` + strings.Repeat(goodJob+",", 10_000) + goodJob + `]}`, 413, "", "10000"},
 		{"POST /resources", `[]`, 422, "resources", "no resources"},
@@ -87,6 +95,19 @@ func TestEveryMistakeInABodyHasItsLine(t *testing.T) {
 	require.Len(t, failure.Problems, 2)
 	assert.Equal(t, []int{2, 3}, []int{failure.Problems[0].Line, failure.Problems[1].Line})
 	assert.Contains(t, failure.Problems[0].String(), "priority")
+}
+
+func TestMistakesAreListedTogetherInAnyLayout(t *testing.T) {
+	s := newSite(t)
+	for _, body := range []string{
+		`{"command":["true"],"count":0,"queue":"nowhere"}`,
+		`{"queue": "nowhere", "count": 0, "command": ["true"]}`,
+		"command: [\"true\"]\ncount: 0\nqueue: nowhere\n",
+	} {
+		problems := s.failure(s.send("POST", "/api/v1/jobs", body), 422).Problems
+		require.Len(t, problems, 2, body)
+		assert.Equal(t, []string{"count", "queue"}, []string{problems[0].Path, problems[1].Path})
+	}
 }
 
 func TestWithoutAMatcherASubmissionIsStoredAndNotAFailure(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -63,7 +64,7 @@ func parseCursor(token string) (c cursor, err error) {
 	if token == "" {
 		return cursor{Job: 1}, nil
 	}
-	if data, err := base64.RawURLEncoding.DecodeString(token); err != nil || !decodePlain(data, &c) || c == (cursor{}) {
+	if data, err := base64.RawURLEncoding.DecodeString(token); err != nil || manifest.Decode("", data, &c) != nil || c == (cursor{}) {
 		return c, invalid(model.Problem{Path: "query.page", Message: "it is not a page token", Hint: `pass the "next" of the page before`})
 	}
 	return c, nil

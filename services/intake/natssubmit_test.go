@@ -65,6 +65,9 @@ func TestAMalformedEventGetsAnErrorAndStopsNothing(t *testing.T) {
 		"takes only":       []byte(`{"specversion": "1.0", "type": "other", "source": "/test", "id": "1", "data": {}}`),
 		"no data":          fmt.Appendf(nil, `{"specversion": "1.0", "type": %q, "source": "/test", "id": "1"}`, events.JobSubmitted),
 		"command":          structured("1", `{"name": "n"}`),
+		"duplicate key":    structured("1", `{"command": ["true"], "command": ["false"]}`),
+		"unknown field":    structured("1", `{"Command": ["true"]}`),
+		"too long":         structured("1", `{"command": ["true"], "resources": {"gpus": 0.`+strings.Repeat("1", 1_000_001)+`}}`),
 		"xxx…":             structured("1", `{"command": ["true"], "queue": "`+strings.Repeat("x", 900<<10)+`"}`),
 	} {
 		reply := s.request(alice, nil, data)

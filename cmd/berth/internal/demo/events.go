@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"strings"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -91,12 +92,12 @@ func (t *tour) subscribe(ctx context.Context, conn *nats.Conn) error {
 		if err := expect(agrees, "the selection of job %s, not %s", job.ID, e.Data()); err != nil {
 			return err
 		}
-		skipped := ""
+		var skipped []string
 		for _, s := range selection.Skipped {
-			skipped += fmt.Sprintf("%s: %s ", s.InstanceType, s.Reason.Code)
+			skipped = append(skipped, fmt.Sprintf("%s: %s", s.InstanceType, s.Reason.Code))
 		}
 		table.Add(e.Type(), e.Subject(), selection.Name, strconv.Itoa(selection.Preference), selection.InstanceType,
-			strconv.Itoa(selection.Count), fmt.Sprintf("%.3fs", selection.WaitedSeconds), skipped)
+			strconv.Itoa(selection.Count), fmt.Sprintf("%.3fs", selection.WaitedSeconds), strings.Join(skipped, ", "))
 	}
 	t.show(tableText(table))
 	return nil

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
@@ -81,6 +82,7 @@ func supervise(dataDir string, log zerolog.Logger) error {
 	_ = os.WriteFile("/proc/self/comm", []byte(supervisorName), 0)
 	// These must not end the supervisor. Catching them, unlike ignoring them, leaves tasks the default action.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	heedLibcSignals()
 
 	socket := os.NewFile(listenerFD, socketFile)
 	listener, err := net.FileListener(socket)
@@ -149,5 +151,18 @@ func (s *supervisor) accept(listener net.Listener) {
 		s.calls <- func() { s.agent = nil }
 		close(done)
 		_ = conn.Close()
+	}
+}
+
+// heedLibcSignals stops ignoring the signals that C libraries keep for themselves. A program
+// started by posix_spawn, as make does it, ignores them, and package signal cannot change that.
+func heedLibcSignals() {
+	const first, last, ignore, maskBytes = 32, 34, 1, 8
+	for number := uintptr(first); number <= last; number++ {
+		var current, standard [4]uintptr // the kernel's sigaction, which begins with the handler
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, 0, uintptr(unsafe.Pointer(&current)), maskBytes, 0, 0)
+		if errno == 0 && current[0] == ignore {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, uintptr(unsafe.Pointer(&standard)), 0, maskBytes, 0, 0)
+		}
 	}
 }

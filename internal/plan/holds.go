@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/fairshare"
@@ -22,7 +23,7 @@ func (p *Planner) Gate(j *cluster.Job) fit.Gate {
 			return true
 		case holder.Hold.Start != cluster.Never && p.leavesBy(j, holder) <= holder.Hold.Start:
 			return true
-		case preemptible(j, holder):
+		case preemptible(j, holder) && !overdue(holder, p.now):
 			// A team that is behind need not wait for the hold of one that is not.
 			r := p.Ranking(j.Account.Budget.Policy)
 			if r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) || defersTo(r, holder, j) {
@@ -31,6 +32,18 @@ func (p *Planner) Gate(j *cluster.Job) fit.Gate {
 		}
 		return leavesRoom(n, need, holder.Shape.Options[holder.Hold.Option].NeedOn(&n.Hardware))
 	}
+}
+
+// Patience is how long budgets that rank better may pass a budgeted job. It has an
+// end because a team with little demand always ranks better, and would pass for ever.
+func Patience(j *cluster.Job) model.Duration {
+	const contracts, least = 3, model.Duration(time.Minute)
+	return max(contracts**j.Account.Budget.Policy.Spec.MaxMinRuntime, least)
+}
+
+// overdue reports whether a budgeted job's hold has been passed for long enough, and now binds everyone.
+func overdue(holder *cluster.Job, now cluster.Time) bool {
+	return holder.Hold != nil && holder.Hold.Since.Add(Patience(holder)) <= now
 }
 
 // defersTo reports whether a hold gives way to a job of the same policy. A single-node

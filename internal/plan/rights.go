@@ -28,6 +28,7 @@ const (
 )
 
 // takeBackAfter is how long a victim leaves alone the attempt that displaced it, however short that one's contract.
+// It doubles each time in a row that the same job displaces it, so that two jobs take ever longer turns.
 const takeBackAfter = model.Duration(time.Minute)
 
 // reach is whom a search may displace.
@@ -107,7 +108,7 @@ func (r *rights) afterContract(a *cluster.Attempt) Rule {
 	switch {
 	case !own && r.ranking.Against(r.leaf, r.pledge, victim.Account.Budget).Displaces():
 		return FairShare
-	case r.holder && slices.Contains(a.Backfilled, r.job.ID) && !defersTo(r.ranking, r.job, victim):
+	case r.holder && slices.Contains(a.Backfilled, r.job.ID) && (overdue(r.job, r.now) || !defersTo(r.ranking, r.job, victim)):
 		return Hold
 	case own && victim.Priority > r.job.Priority:
 		return ""
@@ -118,9 +119,15 @@ func (r *rights) afterContract(a *cluster.Attempt) Rule {
 }
 
 func (r *rights) justDisplacedBy(a *cluster.Attempt) bool {
-	last := r.job.Latest()
-	return last != nil && a.Started.Add(takeBackAfter) > r.now &&
-		last.Stop != nil && last.Stop.By != nil && last.Stop.By.Job == a.ID.Job.String()
+	const mostDoublings = 8
+	turns := 0
+	for _, earlier := range slices.Backward(r.job.Attempts) {
+		if turns > mostDoublings || earlier.Stop == nil || earlier.Stop.By == nil || earlier.Stop.By.Job != a.ID.Job.String() {
+			break
+		}
+		turns++
+	}
+	return turns > 0 && a.Started.Add(takeBackAfter<<(turns-1)) > r.now
 }
 
 // mostGPUs bounds what the job could take from others, so that most hopeless searches are never made.

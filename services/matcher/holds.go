@@ -96,7 +96,7 @@ func holdsBefore(holder, gang *cluster.Job) bool {
 
 // protectStarving reports whether it did something for a job that is first in its
 // line, has waited for hold_after, and would be overtaken by j's plan. Waiting
-// behind budgets that rank better is not starvation.
+// behind budgets that rank better is not starvation, for a while.
 func (p *pass) protectStarving(j *cluster.Job, decided *plan.Plan) bool {
 	if j.Hold != nil {
 		return false
@@ -122,7 +122,7 @@ func (p *pass) overtakes(j *cluster.Job, decided *plan.Plan, starving *cluster.J
 		return false
 	}
 	if a, b := j.Account, starving.Account; a != nil && b != nil && a.Budget.Policy == b.Budget.Policy &&
-		p.planner.Ranking(a.Budget.Policy).Compare(a.Budget, b.Budget) < 0 {
+		starving.WaitingSince.Add(plan.Patience(starving)) > p.now && p.planner.Ranking(a.Budget.Policy).Compare(a.Budget, b.Budget) < 0 {
 		return false
 	}
 	slot := &decided.Slots[0]

@@ -16,6 +16,8 @@ type BudgetStatus struct {
 	// Name is the path from the top of the tree, as in language/olmo.
 	Name string `json:"name"`
 	Leaf bool   `json:"leaf"`
+	// Meter is the policy's. With MeterCPUs, allocation, use and debits are in CPUs and CPU-hours.
+	Meter Meter `json:"meter"`
 	// Share is as written; Fraction is the part of the whole policy that it comes to.
 	Share    float64 `json:"share"`
 	Fraction float64 `json:"fraction"`

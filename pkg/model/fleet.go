@@ -55,6 +55,7 @@ func (g NodeGroup) hardware() Hardware {
 	h.InstanceType = cmp.Or(h.InstanceType, g.Name)
 	h.Zone = cmp.Or(h.Zone, DefaultZone)
 	h.Pool = cmp.Or(h.Pool, DefaultPool)
+	h.ComputeCapability = cmp.Or(h.ComputeCapability, capabilityOf(h.GPUModel))
 	return h
 }
 

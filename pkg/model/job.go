@@ -7,6 +7,7 @@ type JobState string
 
 // The job states.
 const (
+	Blocked   JobState = "blocked"
 	Queued    JobState = "queued"
 	Starting  JobState = "starting"
 	Running   JobState = "running"
@@ -52,6 +53,26 @@ const (
 	ReasonNeverFits ReasonCode = "NeverFits"
 	// ReasonScheduling: the job fits, and the matcher has yet to place it.
 	ReasonScheduling ReasonCode = "Scheduling"
+	// ReasonDependency: a job that this one depends on has yet to succeed.
+	ReasonDependency ReasonCode = "Dependency"
+	// ReasonConcurrency: the array has as many live children as it may.
+	ReasonConcurrency ReasonCode = "Concurrency"
+	// ReasonBackoff: the job pauses before a retry.
+	ReasonBackoff ReasonCode = "Backoff"
+	// ReasonConsumable: too little of a consumable is available.
+	ReasonConsumable ReasonCode = "Consumable"
+	// ReasonQuota: the queue's quota, a pool's limit or the policy's hold-back is in the way.
+	ReasonQuota ReasonCode = "Quota"
+	// ReasonPoolDisabled: only a disabled pool has suitable nodes.
+	ReasonPoolDisabled ReasonCode = "PoolDisabled"
+	// ReasonReservation: the preference's reservation is closed or full, or the free nodes are reserved for others.
+	ReasonReservation ReasonCode = "Reservation"
+	// ReasonAfter: the job has not waited for the preference's after.
+	ReasonAfter ReasonCode = "After"
+	// ReasonProvisioning: a managed pool is to grow for the job.
+	ReasonProvisioning ReasonCode = "Provisioning"
+	// ReasonProviderFailed: the provider had no capacity, or its command failed, and it is not asked again yet.
+	ReasonProviderFailed ReasonCode = "ProviderFailed"
 )
 
 // Why an attempt or a job did not succeed.
@@ -64,6 +85,15 @@ const (
 	ReasonPreempted          ReasonCode = "Preempted"
 	ReasonDrained            ReasonCode = "Drained"
 	ReasonNodeLost           ReasonCode = "NodeLost"
+	ReasonDependencyFailed   ReasonCode = "DependencyFailed"
+	ReasonChildFailed        ReasonCode = "ChildFailed"
+	ReasonStuck              ReasonCode = "Stuck"
+	ReasonSpotInterrupted    ReasonCode = "SpotInterrupted"
+	// ReasonMaxCost and ReasonDeadline also say why a preference is ruled out.
+	ReasonMaxCost  ReasonCode = "MaxCost"
+	ReasonDeadline ReasonCode = "Deadline"
+	// ReasonMainNodeDone is why the other tasks of a gang are stopped when its main node has succeeded.
+	ReasonMainNodeDone ReasonCode = "MainNodeDone"
 )
 
 // Reason says why a job waits or did not succeed.
@@ -88,7 +118,12 @@ type Job struct {
 	ExitCode    *int       `json:"exit_code"`
 	SubmittedAt time.Time  `json:"submitted_at"`
 	FinishedAt  *time.Time `json:"finished_at"`
-	// Spec is the job as accepted, with its queue, budget and contract filled in.
+	// Cost is what its attempts have cost so far, or for an array those of its finished children. It is left out while that is 0.
+	Cost Money `json:"cost,omitempty"`
+	// Array is set for an array, which has no attempts of its own. ArrayIndex is set for one of its children.
+	Array      *ArrayStatus `json:"array,omitempty"`
+	ArrayIndex *int         `json:"array_index,omitempty"`
+	// Spec is the job as accepted: merged with its definition, with its parameters, queue, budget, contract and dependencies' ids filled in.
 	Spec JobSpec `json:"spec"`
 }
 
@@ -98,9 +133,13 @@ type Selection struct {
 	Preference   int    `json:"preference"`
 	InstanceType string `json:"instance_type"`
 	Count        int    `json:"count"`
-	// WaitedSeconds runs from submission, or from the end of the attempt before.
+	Pool         string `json:"pool"`
+	Reservation  string `json:"reservation,omitempty"`
+	// PricePerHour is for all that the attempt holds. It is left out if its instance type has no price.
+	PricePerHour Money `json:"price_per_hour,omitempty"`
+	// WaitedSeconds runs from when the job was last queued: its submission, the end of its dependencies, or that of the attempt before.
 	WaitedSeconds float64 `json:"waited_s"`
-	// Skipped has an entry for each earlier preference.
+	// Skipped has an entry for each preference that was tried before.
 	Skipped []Skipped `json:"skipped"`
 }
 

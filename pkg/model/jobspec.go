@@ -26,11 +26,23 @@ type JobSpec struct {
 	// Type is Training by default.
 	Type JobType `json:"type,omitempty"`
 
+	Labels Labels `json:"labels,omitempty"`
+	// Definition is name or name:revision. It supplies the fields that the job leaves out.
+	Definition string `json:"definition,omitempty"`
+	// Parameters are the values for arguments of the form Ref::name and option=Ref::name.
+	Parameters map[string]string `json:"parameters,omitempty"`
+
 	// Command is the program and its arguments. It never meets a shell.
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	// Workdir is an absolute path on the node.
-	Workdir string `json:"workdir,omitempty"`
+	Workdir string  `json:"workdir,omitempty"`
+	Mounts  []Mount `json:"mounts,omitempty"`
+
+	// Array makes the job this many children, of which at most ArrayConcurrency are live at once, if that is set.
+	Array            *int         `json:"array,omitempty"`
+	ArrayConcurrency int          `json:"array_concurrency,omitempty"`
+	DependsOn        []Dependency `json:"depends_on,omitempty"`
 
 	// Preferences are tried in order, and exactly one runs.
 	Preferences []Preference `json:"preferences,omitempty"`
@@ -38,6 +50,20 @@ type JobSpec struct {
 	Resources *Resources `json:"resources,omitempty"`
 	// Count is the number of nodes: set it here or on every preference.
 	Count *int `json:"count,omitempty"`
+	// MainNodeDecides ends a gang when rank 0 exits, with its result, and ignores the other tasks' exit codes.
+	MainNodeDecides *bool         `json:"main_node_decides,omitempty"`
+	Requires        *Requirements `json:"requires,omitempty"`
+	// Consumables are the units, by name, that each attempt takes.
+	Consumables map[string]int64 `json:"consumables,omitempty"`
+
+	// Order is OrderDeclared by default.
+	Order Order `json:"order,omitempty"`
+	// ExpectedRuntime stands for each preference that gives none.
+	ExpectedRuntime *Duration `json:"expected_runtime,omitempty"`
+	// MaxCost rules out the preferences that are expected to cost more, and stops the job when its attempts have cost as much.
+	MaxCost *Money `json:"max_cost,omitempty"`
+	// Deadline rules out the preferences that are expected to end later. It stops no attempt.
+	Deadline *Moment `json:"deadline,omitempty"`
 
 	Queue string `json:"queue,omitempty"`
 	// Priority orders jobs inside one budget, or in a queue without a policy; higher goes first.
@@ -58,6 +84,35 @@ type JobSpec struct {
 	Grace *Duration `json:"grace,omitempty"`
 	// Timeout stops an attempt that has run this long.
 	Timeout *Duration `json:"timeout,omitempty"`
+	Retry   *Retry    `json:"retry,omitempty"`
+}
+
+// Order is the order in which a job's preferences are tried.
+type Order string
+
+// The orders. Ties keep the declared order.
+const (
+	OrderDeclared Order = "declared"
+	// OrderCheapest goes by expected cost, or by the price of an hour if no runtime is expected.
+	OrderCheapest Order = "cheapest"
+	// OrderFastest goes by expected runtime.
+	OrderFastest Order = "fastest"
+)
+
+// Mount shows a path of the node to a task under another path.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Requirements are what any node of a job must have. A preference whose type is known to lack them is refused.
+type Requirements struct {
+	// GPUMemory is the least size of a card, whatever part of it the job takes.
+	GPUMemory Size `json:"gpu_memory,omitempty"`
+	// ComputeCapability is the least, as in 8.0.
+	ComputeCapability Milli  `json:"compute_capability,omitempty"`
+	Labels            Labels `json:"labels,omitempty"`
 }
 
 // Preference is one acceptable instance type and count.
@@ -66,6 +121,11 @@ type Preference struct {
 	Count        *int   `json:"count,omitempty"`
 	// Resources replace the job's, for this preference.
 	Resources *Resources `json:"resources,omitempty"`
+	// Reservation keeps the preference to that reservation's nodes and window.
+	Reservation     string    `json:"reservation,omitempty"`
+	ExpectedRuntime *Duration `json:"expected_runtime,omitempty"`
+	// After passes the preference over until the job has waited this long.
+	After *Duration `json:"after,omitempty"`
 }
 
 // Resources are what a task needs on its node.

@@ -17,6 +17,7 @@ const (
 	maxGPUsPerNode = 64
 	maxGPUModels   = 32
 	maxModelLength = 64
+	maxMounts      = 64
 	// maxTaskBytes bounds the command and environment, which travel to every node of the job.
 	maxTaskBytes = 128 << 10
 )
@@ -40,9 +41,12 @@ func (j *JobSpec) Validate() Problems {
 	if j.Queue != "" {
 		ps.checkName("queue", j.Queue)
 	}
-	if j.Priority < -maxPriority || j.Priority > maxPriority {
-		ps.Add("priority", fmt.Sprintf("use a number from -%d to %[1]d", maxPriority), "%d is out of range", j.Priority)
-	}
+	ps.checkPriority(j.Priority)
+	ps.checkLabels("labels", j.Labels)
+	j.checkMounts(&ps)
+	j.checkArray(&ps)
+	j.Retry.check(&ps)
+	j.checkLimits(&ps)
 	if j.Unbudgeted && j.Budget != "" {
 		ps.Add("unbudgeted", "remove one of the two", "the job also names the budget %q", j.Budget)
 	}
@@ -57,7 +61,7 @@ func (j *JobSpec) Validate() Problems {
 }
 
 func (j *JobSpec) checkTask(ps *Problems) {
-	if len(j.Command) == 0 || j.Command[0] == "" {
+	if len(j.Command) == 0 && j.Definition == "" || len(j.Command) > 0 && j.Command[0] == "" {
 		ps.Add("command", "give a program and its arguments, as in [python, train.py]", "a command is required")
 	}
 	size := len(j.Workdir)
@@ -74,12 +78,63 @@ func (j *JobSpec) checkTask(ps *Problems) {
 			ps.Add("env."+name, "remove it; ask for GPUs under resources", "Berth sets %s for each task", name)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(j.Parameters)) {
+		size += len(name) + len(j.Parameters[name]) + 2
+		ps.checkDottedName("parameters."+name, strings.TrimLeft(name, "_"))
+		ps.checkText("parameters."+name, j.Parameters[name])
+	}
+	for _, mount := range j.Mounts {
+		size += len(mount.Source) + len(mount.Target)
+	}
 	if size > maxTaskBytes {
-		ps.Add("command", "put long input in a file", "the command and environment take %d bytes, and the limit is %d", size, maxTaskBytes)
+		ps.Add("command", "put long input in a file", "the command, parameters and environment take %d bytes, and the limit is %d", size, maxTaskBytes)
 	}
 	ps.checkText("workdir", j.Workdir)
 	if j.Workdir != "" && !path.IsAbs(j.Workdir) {
 		ps.Add("workdir", "give the full path on the node", "%q is not an absolute path", j.Workdir)
+	}
+}
+
+func (j *JobSpec) checkMounts(ps *Problems) {
+	if len(j.Mounts) > maxMounts {
+		ps.Add("mounts", "list fewer", "there are %d, and the limit is %d", len(j.Mounts), maxMounts)
+		return
+	}
+	for i, mount := range j.Mounts {
+		field := fmt.Sprintf("mounts[%d]", i)
+		ps.checkText(field, mount.Source+mount.Target)
+		if !path.IsAbs(mount.Source) {
+			ps.Add(field+".source", "give the full path on the node", "%q is not an absolute path", mount.Source)
+		}
+		if target := path.Clean(mount.Target); !path.IsAbs(target) || target == "/" {
+			ps.Add(field+".target", "give the full path that the task is to see", "%q is not an absolute path below /", mount.Target)
+		} else if slices.ContainsFunc(j.Mounts[:i], func(m Mount) bool { return path.Clean(m.Target) == target }) {
+			ps.Add(field+".target", "give each mount a target of its own", "%q is mounted twice", mount.Target)
+		}
+	}
+}
+
+func (j *JobSpec) checkLimits(ps *Problems) {
+	if j.Order != "" && j.Order != OrderDeclared && j.Order != OrderCheapest && j.Order != OrderFastest {
+		ps.Add("order", "use declared, cheapest or fastest", "%q is not an order", j.Order)
+	}
+	ps.checkPositiveDuration("expected_runtime", j.ExpectedRuntime)
+	if ps.checkMoney("max_cost", j.MaxCost); j.MaxCost != nil && *j.MaxCost == 0 {
+		ps.Add("max_cost", "give a larger amount, or leave it out for no limit", "it must be more than 0")
+	}
+	if r := j.Requires; r != nil {
+		ps.checkSize("requires.gpu_memory", r.GPUMemory)
+		ps.checkMilli("requires.compute_capability", &r.ComputeCapability)
+		ps.checkLabels("requires.labels", r.Labels)
+	}
+	if len(j.Consumables) > maxConsumablesPerJob {
+		ps.Add("consumables", "list fewer", "there are %d, and the limit is %d", len(j.Consumables), maxConsumablesPerJob)
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Consumables)) {
+		if units := j.Consumables[name]; units < 0 || units > maxUnits {
+			ps.Add("consumables."+name, "give a number of units, as in 1", "%d is out of range", units)
+		}
 	}
 }
 
@@ -131,6 +186,11 @@ func (j *JobSpec) checkPreferences(ps *Problems) {
 		field := fmt.Sprintf("preferences[%d]", i)
 		ps.checkDottedName(field+".instance_type", p.InstanceType)
 		p.Resources.check(ps, field+".resources")
+		ps.checkPositiveDuration(field+".expected_runtime", p.ExpectedRuntime)
+		ps.checkDuration(field+".after", p.After)
+		if p.Reservation != "" && j.Type == Processing {
+			ps.Add(field+".reservation", "remove it, or make the job a training job", "a processing job cannot use a reservation")
+		}
 		if twin := slices.IndexFunc(j.Preferences[:i], func(q Preference) bool { return reflect.DeepEqual(p, q) }); twin >= 0 {
 			ps.Add(field, "remove it, or change its type or count", "it repeats preference %d, so it could never be chosen", twin+1)
 		}
@@ -147,9 +207,7 @@ func (r *Resources) check(ps *Problems, field string) {
 	case r.GPUs > One && r.GPUs%One != 0:
 		ps.Add(field+".gpus", "give a whole number, or a fraction below 1", "%s mixes whole cards with a share of one", r.GPUs)
 	}
-	if r.CPUs != nil && (*r.CPUs < 0 || *r.CPUs > maxMilli) {
-		ps.Add(field+".cpus", "give a number such as 4 or 0.5", "%s is out of range", r.CPUs)
-	}
+	ps.checkMilli(field+".cpus", r.CPUs)
 	ps.checkSize(field+".memory", r.Memory)
 	ps.checkSize(field+".gpu_memory", r.GPUMemory)
 	if len(r.GPUModels) > maxGPUModels {

@@ -17,6 +17,15 @@ const (
 	maxGPUHoursCap = 1e9
 )
 
+// Meter is what a policy counts.
+type Meter string
+
+// The meters.
+const (
+	MeterGPUs Meter = "gpus"
+	MeterCPUs Meter = "cpus"
+)
+
 // Policy splits GPU time down a tree of budgets.
 type Policy struct {
 	Name string `json:"name"`
@@ -27,8 +36,13 @@ type Policy struct {
 	// DefaultMinRuntime is the contract of a job that declares none. It is 0s by default.
 	DefaultMinRuntime *Duration `json:"default_min_runtime,omitempty"`
 	// Preemption set to false protects budgeted attempts for their whole run.
-	Preemption *bool    `json:"preemption,omitempty"`
-	Budgets    []Budget `json:"budgets"`
+	Preemption *bool `json:"preemption,omitempty"`
+	// Meter is MeterGPUs by default. With MeterCPUs, every figure in GPUs or GPU-hours is one in CPUs or CPU-hours.
+	Meter Meter `json:"meter,omitempty"`
+	// HoldBack is a percentage. While some leaf has no live job, budgeted jobs leave that part
+	// of the capacity free, raised to the power of the number of leaves that have one.
+	HoldBack int      `json:"hold_back,omitempty"`
+	Budgets  []Budget `json:"budgets"`
 }
 
 // Budget is one node of a policy's tree. Jobs spend from the leaves.
@@ -55,6 +69,8 @@ func (p *Policy) WithDefaults() *Policy {
 		MaxMinRuntime:     cmp.Or(p.MaxMinRuntime, new(Duration(8*time.Hour))),
 		DefaultMinRuntime: cmp.Or(p.DefaultMinRuntime, new(Duration(0))),
 		Preemption:        cmp.Or(p.Preemption, new(true)),
+		Meter:             cmp.Or(p.Meter, MeterGPUs),
+		HoldBack:          p.HoldBack,
 		Budgets:           p.Budgets,
 	}
 }
@@ -72,6 +88,12 @@ func (p *Policy) Validate() Problems {
 	}
 	if *full.DefaultMinRuntime > *full.MaxMinRuntime {
 		ps.Add("default_min_runtime", "lower it, or raise max_min_runtime", "%s is above the cap of %s", full.DefaultMinRuntime, full.MaxMinRuntime)
+	}
+	if full.Meter != MeterGPUs && full.Meter != MeterCPUs {
+		ps.Add("meter", "use gpus or cpus", "%q is not something that a policy can count", p.Meter)
+	}
+	if p.HoldBack < 0 || p.HoldBack > 99 {
+		ps.Add("hold_back", "give a percentage from 0 to 99", "%d is out of range", p.HoldBack)
 	}
 	if len(p.Budgets) == 0 {
 		ps.Add("budgets", "list at least one, as in [{name: research, share: 1}]", "a policy needs budgets")

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -84,6 +85,33 @@ func (ps *Problems) checkDottedName(path, name string) {
 		ps.Add(path, hint, "a value is required")
 	} else if !dottedName.MatchString(name) {
 		ps.Add(path, hint, "%q is not a valid name", name)
+	}
+}
+
+// checkList checks each name of a list, and that none comes twice.
+func (ps *Problems) checkList(path string, names []string, check func(path, name string)) {
+	const most = 1000
+	if len(names) > most {
+		ps.Add(path, "list fewer", "there are %d, and the limit is %d", len(names), most)
+		return
+	}
+	for i, name := range names {
+		field := fmt.Sprintf("%s[%d]", path, i)
+		if check(field, name); slices.Contains(names[:i], name) {
+			ps.Add(field, "remove it", "%q is listed twice", name)
+		}
+	}
+}
+
+func (ps *Problems) checkMilli(path string, amount *Milli) {
+	if amount != nil && (*amount < 0 || *amount > maxMilli) {
+		ps.Add(path, "give a number such as 4 or 0.5", "%s is out of range", amount)
+	}
+}
+
+func (ps *Problems) checkPriority(priority int) {
+	if priority < -maxPriority || priority > maxPriority {
+		ps.Add("priority", fmt.Sprintf("use a number from -%d to %[1]d", maxPriority), "%d is out of range", priority)
 	}
 }
 

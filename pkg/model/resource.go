@@ -8,15 +8,19 @@ import (
 
 // The kinds of document.
 const (
-	KindJob          = "Job"
-	KindFleet        = "Fleet"
-	KindQueue        = "Queue"
-	KindPolicy       = "Policy"
-	KindInstanceType = "InstanceType"
-	KindSettings     = "Settings"
+	KindJob           = "Job"
+	KindFleet         = "Fleet"
+	KindQueue         = "Queue"
+	KindPolicy        = "Policy"
+	KindInstanceType  = "InstanceType"
+	KindSettings      = "Settings"
+	KindPool          = "Pool"
+	KindJobDefinition = "JobDefinition"
+	KindConsumable    = "Consumable"
+	KindReservation   = "Reservation"
 )
 
-// Resource is a named piece of configuration: a *Queue, *Policy, *InstanceType, *Settings or *Fleet.
+// Resource is a named piece of configuration: a pointer to one of StoredKinds, or a *Fleet.
 type Resource interface {
 	// Identity returns the kind and the name, which together are unique in a cluster.
 	Identity() (kind, name string)
@@ -26,12 +30,12 @@ type Resource interface {
 
 // StoredKinds lists the kinds of resource that a cluster stores, each before those that may name it.
 func StoredKinds() []string {
-	return []string{KindSettings, KindInstanceType, KindPolicy, KindQueue}
+	return []string{KindSettings, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition}
 }
 
 // NewResource returns an empty resource of the kind, in any letter case, or nil if there is no such kind.
 func NewResource(kind string) Resource {
-	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Fleet{}} {
+	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Fleet{}} {
 		if known, _ := empty.Identity(); strings.EqualFold(known, kind) {
 			return empty
 		}
@@ -81,4 +85,6 @@ type Change struct {
 	Name string `json:"name"`
 	// Result is "created", "updated" or "unchanged".
 	Result string `json:"result"`
+	// Revision is a job definition's latest.
+	Revision int `json:"revision,omitempty"`
 }

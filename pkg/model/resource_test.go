@@ -71,7 +71,7 @@ func TestFleetExpandsWithDefaults(t *testing.T) {
 func TestDefaultsKeepWhatWasGiven(t *testing.T) {
 	written, err := json.Marshal((&model.Policy{Name: "p", Preemption: new(false)}).WithDefaults())
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"name": "p", "window": "7d", "max_min_runtime": "8h", "default_min_runtime": "0s", "preemption": false, "budgets": null}`, string(written))
+	assert.JSONEq(t, `{"name": "p", "window": "7d", "max_min_runtime": "8h", "meter": "gpus", "default_min_runtime": "0s", "preemption": false, "budgets": null}`, string(written))
 
 	settings := (&model.Settings{HoldAfter: new(model.Duration(0))}).WithDefaults()
 	assert.Equal(t, model.Duration(0), *settings.HoldAfter)

@@ -27,6 +27,8 @@ type Settings struct {
 	KeyRetention *Duration `json:"key_retention,omitempty"`
 	// NodeLease is how long a node may be silent before it is lost. It is 30s by default.
 	NodeLease *Duration `json:"node_lease,omitempty"`
+	// ReservationLead is how long before a reservation opens its nodes stop taking jobs that have no known end. It is 24h by default.
+	ReservationLead *Duration `json:"reservation_lead,omitempty"`
 }
 
 // Identity implements Resource.
@@ -35,11 +37,12 @@ func (s *Settings) Identity() (kind, name string) { return KindSettings, Setting
 // WithDefaults returns the settings with every field set.
 func (s *Settings) WithDefaults() *Settings {
 	return &Settings{
-		Name:           SettingsName,
-		MaxPreferences: cmp.Or(s.MaxPreferences, new(5)),
-		HoldAfter:      cmp.Or(s.HoldAfter, new(Duration(10*time.Minute))),
-		KeyRetention:   cmp.Or(s.KeyRetention, new(Duration(day))),
-		NodeLease:      cmp.Or(s.NodeLease, new(Duration(30*time.Second))),
+		Name:            SettingsName,
+		MaxPreferences:  cmp.Or(s.MaxPreferences, new(5)),
+		HoldAfter:       cmp.Or(s.HoldAfter, new(Duration(10*time.Minute))),
+		KeyRetention:    cmp.Or(s.KeyRetention, new(Duration(day))),
+		NodeLease:       cmp.Or(s.NodeLease, new(Duration(30*time.Second))),
+		ReservationLead: cmp.Or(s.ReservationLead, new(Duration(day))),
 	}
 }
 
@@ -54,6 +57,7 @@ func (s *Settings) Validate() Problems {
 	}
 	ps.checkDuration("hold_after", s.HoldAfter)
 	ps.checkPositiveDuration("key_retention", s.KeyRetention)
+	ps.checkDuration("reservation_lead", s.ReservationLead)
 	ps.checkDuration("node_lease", s.NodeLease)
 	if s.NodeLease != nil && *s.NodeLease < minNodeLease {
 		ps.Add("node_lease", "give at least "+minNodeLease.String(), "%s is too short for heartbeats to renew", s.NodeLease)

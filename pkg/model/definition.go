@@ -1,0 +1,28 @@
+package model
+
+// JobDefinition is a template for jobs. Applying one that differs from the latest makes a new revision.
+type JobDefinition struct {
+	Name string `json:"name"`
+	// Revision counts from 1. The cluster sets it, and ignores what is given.
+	Revision int `json:"revision,omitempty"`
+	// JobSpec has any field of a job but name, definition and depends_on. None is required.
+	JobSpec
+}
+
+// Identity implements Resource.
+func (d *JobDefinition) Identity() (kind, name string) { return KindJobDefinition, d.Name }
+
+// Validate implements Resource.
+func (d *JobDefinition) Validate() Problems {
+	var ps Problems
+	ps.checkName("name", d.Name)
+	if d.Definition != "" {
+		ps.Add("definition", "remove it", "a definition cannot build on another")
+	}
+	if len(d.DependsOn) > 0 {
+		ps.Add("depends_on", "give it when the job is submitted", "a definition cannot depend on a job")
+	}
+	partial := d.JobSpec
+	partial.Definition, partial.DependsOn = "any", nil
+	return append(ps, partial.Validate()...)
+}

@@ -1,0 +1,68 @@
+package model
+
+import "fmt"
+
+// MaxArraySize is the most children that an array may have.
+const MaxArraySize = 1_000_000
+
+const maxDependencies = 100_000
+
+// DependencyType says what waits for what.
+type DependencyType string
+
+// The types of dependency.
+const (
+	// DependsOnAll waits for the other job to succeed, with all its children if it is an array.
+	DependsOnAll DependencyType = "all"
+	// DependsNToN makes each child wait for the child with the same index in another array of the same size.
+	DependsNToN DependencyType = "n_to_n"
+	// DependsSequential makes each child wait for the one before it. It names no job.
+	DependsSequential DependencyType = "sequential"
+)
+
+// Dependency is something that must succeed before a job is queued.
+type Dependency struct {
+	// Job is an id, or the name of one of the same user's jobs. In an accepted job it is an id.
+	Job string `json:"job,omitempty"`
+	// Type is DependsOnAll by default.
+	Type DependencyType `json:"type,omitempty"`
+}
+
+// ArrayStatus is what has become of an array's children.
+type ArrayStatus struct {
+	Size int `json:"size"`
+	// Counts has every state that a child is in, and adds up to Size.
+	Counts map[JobState]int `json:"counts"`
+	// Unsuccessful lists the indices that have failed or were cancelled, as in "1,5-9". A long list ends with "…".
+	Unsuccessful string `json:"unsuccessful,omitempty"`
+}
+
+func (j *JobSpec) checkArray(ps *Problems) {
+	if j.Array != nil && (*j.Array < 1 || *j.Array > MaxArraySize) {
+		ps.Add("array", fmt.Sprintf("give a size from 1 to %d", MaxArraySize), "%d is out of range", *j.Array)
+	}
+	if j.ArrayConcurrency < 0 {
+		ps.Add("array_concurrency", "give how many children may run at once, or leave it out", "%d is negative", j.ArrayConcurrency)
+	}
+	single := j.Array == nil && j.Definition == ""
+	if j.ArrayConcurrency > 0 && single {
+		ps.Add("array_concurrency", "give the job an array size, or remove it", "the job is not an array")
+	}
+	if len(j.DependsOn) > maxDependencies {
+		ps.Add("depends_on", "depend on an array, or on jobs that gather others", "there are %d, and the limit is %d", len(j.DependsOn), maxDependencies)
+		return
+	}
+	for i, d := range j.DependsOn {
+		field := func(name string) string { return fmt.Sprintf("depends_on[%d].%s", i, name) }
+		switch perChild := d.Type == DependsNToN || d.Type == DependsSequential; {
+		case !perChild && d.Type != "" && d.Type != DependsOnAll:
+			ps.Add(field("type"), "use all, n_to_n or sequential", "%q is not a type of dependency", d.Type)
+		case perChild && single:
+			ps.Add(field("type"), "give the job an array size, or use all", "%s is for arrays, and the job is not one", d.Type)
+		case d.Type == DependsSequential && d.Job != "":
+			ps.Add(field("job"), "remove it, and list that job as a dependency of its own", "sequential orders the array's own children, and names no job")
+		case d.Type != DependsSequential && d.Job == "":
+			ps.Add(field("job"), "give a job's id or name", "a job is required")
+		}
+	}
+}

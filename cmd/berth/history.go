@@ -80,17 +80,18 @@ func (h history) notes() []string {
 // fleetOf groups identical nodes, and names each group after its instance type.
 func fleetOf(nodes []model.Node) *model.Fleet {
 	fleet := &model.Fleet{Name: "main", Nodes: []model.NodeGroup{}}
-	counts, taken := map[model.Hardware]*int{}, map[string]bool{}
+	taken := map[string]bool{}
 	for _, node := range nodes {
-		if counts[node.Hardware] == nil {
+		at := slices.IndexFunc(fleet.Nodes, func(g model.NodeGroup) bool { return g.Equal(&node.Hardware) })
+		if at < 0 {
 			name := node.InstanceType
 			for i := 2; taken[name]; i++ {
 				name = fmt.Sprintf("%s.%d", node.InstanceType, i)
 			}
-			counts[node.Hardware], taken[name] = new(0), true
-			fleet.Nodes = append(fleet.Nodes, model.NodeGroup{Name: name, Count: counts[node.Hardware], Hardware: node.Hardware})
+			at, taken[name] = len(fleet.Nodes), true
+			fleet.Nodes = append(fleet.Nodes, model.NodeGroup{Name: name, Count: new(0), Hardware: node.Hardware})
 		}
-		*counts[node.Hardware]++
+		*fleet.Nodes[at].Count++
 	}
 	return fleet
 }

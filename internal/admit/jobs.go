@@ -5,7 +5,6 @@ package admit
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,24 +12,33 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// Job is a spec that may be submitted, with its type, queue, budget and contract filled in.
+// Job is a spec that may be submitted, with nothing left to a definition, a default or a name.
 type Job struct {
 	Spec *model.JobSpec
 	// Policy is the one that the budget belongs to.
 	Policy string
+	// Past has the jobs that it depends on and that the state no longer has.
+	Past []cluster.Result
 }
 
-// Jobs admits all of the specs or none. It leaves them unchanged.
-func Jobs(s *cluster.State, user string, specs []*model.JobSpec) ([]Job, *cluster.Refusal) {
+// Jobs admits all of the specs or none. It leaves them unchanged. Past has the archived jobs that they may depend on.
+func Jobs(s *cluster.State, now cluster.Time, user string, specs []*model.JobSpec, past []cluster.Result) ([]Job, *cluster.Refusal) {
 	if len(specs) == 0 || slices.Contains(specs, nil) {
 		return nil, refuse(cluster.Invalid, "jobs", "give at least one job", "the list is empty, or has a null in it")
 	}
 	jobs := make([]Job, len(specs))
 	var all model.Problems
+	resolver := NewResolver(s, user, past)
 	for i, spec := range specs {
 		var problems model.Problems
-		if jobs[i], problems = admitJob(s, user, *spec); len(problems) > 0 {
+		if jobs[i], problems = admitJob(s, now, user, *spec); len(spec.DependsOn) > 0 {
+			jobs[i].Past = resolver.resolve(&problems, jobs[i].Spec)
+		}
+		if len(problems) > 0 {
 			all = append(all, problems.Under(fmt.Sprintf("jobs[%d]", i))...)
+		}
+		if i+1 < len(specs) {
+			resolver.Note(i, jobs[i].Spec)
 		}
 	}
 	if len(all) > 0 {
@@ -39,8 +47,25 @@ func Jobs(s *cluster.State, user string, specs []*model.JobSpec) ([]Job, *cluste
 	return jobs, nil
 }
 
-func admitJob(s *cluster.State, user string, spec model.JobSpec) (Job, model.Problems) {
-	ps := spec.Validate()
+func admitJob(s *cluster.State, now cluster.Time, user string, spec model.JobSpec) (Job, model.Problems) {
+	var ps model.Problems
+	if spec.Definition != "" {
+		definition := s.Definition(spec.Definition)
+		if definition == nil {
+			// What else is missing may be in the definition that was meant.
+			ps = spec.Validate()
+			ps.Add("definition", "berth get jobdefinitions lists them", "there is no job definition %q", spec.Definition)
+			return Job{Spec: &spec}, ps
+		}
+		spec = merged(definition, spec)
+	}
+	spec.Command = substituted(&ps, spec.Command, spec.Parameters)
+	whole := spec
+	whole.Definition = ""
+	ps = append(whole.Validate(), ps...)
+	if spec.Deadline != nil {
+		spec.Deadline = new(spec.Deadline.From(now.UTC()))
+	}
 	spec.Kind, spec.Type, spec.Queue = "", cmp.Or(spec.Type, model.Training), cmp.Or(spec.Queue, model.DefaultQueue)
 	job := Job{Spec: &spec}
 	if limit := *s.Settings.MaxPreferences; len(spec.Preferences) > limit {
@@ -49,13 +74,19 @@ func admitJob(s *cluster.State, user string, spec model.JobSpec) (Job, model.Pro
 	}
 	switch queue := s.Queues[spec.Queue]; {
 	case queue == nil:
-		ps.Add("queue", "the queues are: "+listed(slices.Sorted(maps.Keys(s.Queues))), "there is no queue %q", spec.Queue)
+		ps.Add("queue", known("queues", s.Queues), "there is no queue %q", spec.Queue)
+	case queue.Enabled != nil && !*queue.Enabled:
+		ps.Add("queue", "use another queue, or enable it", "the queue %q is disabled", queue.Name)
 	case spec.Unbudgeted:
 	case queue.Policy != "":
 		job.Policy = queue.Policy
 		chooseBudget(&ps, s, s.Policies[queue.Policy], user, &spec)
 	case spec.Budget != "":
 		ps.Add("budget", "remove the budget, or give the queue a policy", "the queue %q has no policy, so there is no budget %q", queue.Name, spec.Budget)
+	}
+	checkPreferences(&ps, s, user, &spec)
+	if checkEstimates(&ps, s, &spec); len(ps) == 0 {
+		checkHope(&ps, s, now, user, job)
 	}
 	return job, ps
 }

@@ -2,90 +2,144 @@ package admit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// Resources returns nil if all of the resources may be applied together.
-func Resources(s *cluster.State, objects []model.Object) *cluster.Refusal {
+// Resources admits all of the resources or none. It leaves them unchanged, and returns them as they would be stored.
+func Resources(s *cluster.State, now cluster.Time, objects []model.Object) ([]model.Object, *cluster.Refusal) {
 	if len(objects) == 0 || slices.Contains(objects, model.Object{}) {
-		return refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
+		return nil, refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
 	}
-	given := map[[2]string]int{}
-	for _, object := range objects {
+	b := &batch{state: s, now: now, given: map[[2]string][]model.Resource{}}
+	stored, reservations := make([]model.Object, len(objects)), maps.Clone(s.Reservations)
+	for i, object := range objects {
 		kind, name := object.Identity()
-		given[[2]string{kind, name}]++
+		stored[i].Resource = b.storable(object.Resource)
+		b.given[[2]string{kind, name}] = append(b.given[[2]string{kind, name}], stored[i].Resource)
+		if r, ok := stored[i].Resource.(*model.Reservation); ok && r.End != nil {
+			reservations[name] = cluster.NewReservation(r)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(reservations)) {
+		b.reservations = append(b.reservations, reservations[name])
 	}
 	var all model.Problems
-	for i, object := range objects {
+	for i, object := range stored {
 		ps := object.Validate()
-		if kind, name := object.Identity(); given[[2]string{kind, name}] > 1 {
+		if kind, name := object.Identity(); len(b.given[[2]string{kind, name}]) > 1 {
 			ps.Add("name", "keep one of them", "duplicate name: the %s %q is given more than once", kind, name)
 		}
-		switch r := object.Resource.(type) {
-		case *model.Fleet:
-			ps.Add("kind", "pass it to berth dev or berth agent with --fleet", "a Fleet is not stored in the cluster")
-		case *model.Queue:
-			if r.Policy != "" && s.Policies[r.Policy] == nil && given[[2]string{model.KindPolicy, r.Policy}] == 0 {
-				ps.Add("policy", "apply the policy first, or in the same file", "there is no policy %q", r.Policy)
-			}
-		case *model.Policy:
-			for _, account := range s.LiveBudgetsMissingFrom(r) {
-				ps.Add("budgets", "keep it as a leaf until they have finished, or cancel them",
-					"the budget %q would be removed or split, and it has %s", account.Path, liveJobs(account.LiveJobs))
-			}
-		}
+		b.check(&ps, object.Resource)
 		all = append(all, ps.Under(fmt.Sprintf("resources[%d]", i))...)
 	}
 	if len(all) > 0 {
-		return &cluster.Refusal{Code: cluster.Invalid, Problems: all}
+		return nil, &cluster.Refusal{Code: cluster.Invalid, Problems: all}
 	}
-	return nil
+	return stored, nil
 }
 
-// Deletion returns nil if the resource may be deleted.
-func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
-	if s.Resource(kind, name) == nil {
-		return refuse(cluster.NotFound, "", "", "there is no %s %q", kind, name)
-	}
-	switch kind {
-	case model.KindQueue:
-		return queueDeletion(s, name)
-	case model.KindPolicy:
-		return policyDeletion(s, name)
-	}
-	return nil
+// batch is resources that are applied together.
+type batch struct {
+	state *cluster.State
+	now   cluster.Time
+	given map[[2]string][]model.Resource
+	// reservations are all that there would be.
+	reservations []*cluster.Reservation
 }
 
-func queueDeletion(s *cluster.State, name string) *cluster.Refusal {
-	if name == model.DefaultQueue {
-		return refuse(cluster.InUse, "", "apply it again to change it", "the queue %q always exists", name)
+// storable drops what the cluster sets itself, and fills in what must not change later.
+func (b *batch) storable(resource model.Resource) model.Resource {
+	switch r := resource.(type) {
+	case *model.Pool:
+		pool := *r
+		pool.Status = nil
+		return &pool
+	case *model.Consumable:
+		consumable := *r
+		consumable.Status = nil
+		return &consumable
+	case *model.Reservation:
+		return timed(b.state, b.now, *r)
+	case *model.JobDefinition:
+		definition := *r
+		definition.Kind, definition.JobSpec.Name, definition.Revision = "", "", b.state.NextRevision(r.Name)
+		return &definition
 	}
-	live := 0
-	s.Jobs.Scan(func(_ cluster.JobID, j *cluster.Job) bool {
-		if j.Spec.Queue == name && !j.State.Finished() {
-			live++
+	return resource
+}
+
+// find returns a resource as it would be afterwards, or nil.
+func (b *batch) find(kind, name string) model.Resource {
+	if given := b.given[[2]string{kind, name}]; len(given) > 0 {
+		return given[0]
+	}
+	return b.state.Resource(kind, name)
+}
+
+func (b *batch) check(ps *model.Problems, resource model.Resource) {
+	const applyFirst = "apply it first, or in the same file"
+	switch r := resource.(type) {
+	case *model.Fleet:
+		ps.Add("kind", "pass it to berth dev or berth agent with --fleet", "a Fleet is not stored in the cluster")
+	case *model.Queue:
+		if r.Policy != "" && b.find(model.KindPolicy, r.Policy) == nil {
+			ps.Add("policy", "apply the policy first, or in the same file", "there is no policy %q", r.Policy)
 		}
-		return true
-	})
-	if live > 0 {
-		return refuse(cluster.InUse, "", "wait for them, or cancel them", "the queue %q has %s", name, liveJobs(live))
-	}
-	return nil
-}
-
-func policyDeletion(s *cluster.State, name string) *cluster.Refusal {
-	for _, r := range s.Resources(model.KindQueue) {
-		if _, queue := r.Identity(); s.Queues[queue].Policy == name {
-			return refuse(cluster.InUse, "", "apply the queue without it first", "the queue %q uses the policy %q", queue, name)
+		for i, pool := range r.Pools {
+			if b.find(model.KindPool, pool) == nil {
+				ps.Add(fmt.Sprintf("pools[%d]", i), applyFirst, "there is no pool %q", pool)
+			}
+		}
+	case *model.Policy:
+		for _, account := range b.state.LiveBudgetsMissingFrom(r) {
+			ps.Add("budgets", "keep it as a leaf until they have finished, or cancel them",
+				"the budget %q would be removed or split, and it has %s", account.Path, liveJobs(account.LiveJobs))
+		}
+		if meter := b.state.Metered(r.Name); meter != "" && meter != r.WithDefaults().Meter {
+			ps.Add("meter", "make a policy with another name", "the policy %q has jobs or history in %s, which cannot be converted", r.Name, meter)
+		}
+	case *model.Pool:
+		b.checkPool(ps, r)
+	case *model.InstanceType:
+		for _, pool := range b.state.Resources(model.KindPool) {
+			if _, name := pool.Identity(); r.CPUs == 0 && names(b.state, b.find(model.KindPool, name), model.KindInstanceType, r.Name) && b.given[[2]string{model.KindPool, name}] == nil {
+				ps.Add("cpus", "keep its hardware", "the managed pool %q needs the hardware of %s", name, r.Name)
+			}
+		}
+	case *model.Reservation:
+		if len(*ps) == 0 {
+			checkReservation(ps, b.state, b.now, r, b.reservations)
 		}
 	}
-	if live := s.LiveBudgetsMissingFrom(&model.Policy{Name: name}); len(live) > 0 {
-		return refuse(cluster.InUse, "", "wait for them, or cancel them", "the budget %q has %s", live[0].Path, liveJobs(live[0].LiveJobs))
+}
+
+func (b *batch) checkPool(ps *model.Problems, pool *model.Pool) {
+	if old := b.state.Pools[pool.Name]; old != nil && len(old.Instances) > 0 && pool.Type != model.ManagedPool {
+		ps.Add("type", "disable it and let it shrink first", "the pool %q has nodes that its provider has yet to take back", pool.Name)
 	}
-	return nil
+	for i, name := range pool.InstanceTypes {
+		if t, _ := b.find(model.KindInstanceType, name).(*model.InstanceType); t == nil || t.CPUs == 0 {
+			ps.Add(fmt.Sprintf("instance_types[%d]", i), fmt.Sprintf("apply {kind: InstanceType, name: %s, gpus: …, cpus: …, memory: …} first, or in the same file", name),
+				"the hardware of %s is not described", name)
+		}
+	}
+}
+
+// Adjustment returns a consumable with its total changed by an amount.
+func Adjustment(s *cluster.State, name string, by int64) (*model.Consumable, *cluster.Refusal) {
+	c := s.Consumables[name]
+	if c == nil {
+		return nil, refuse(cluster.NotFound, "", known("consumables", s.Consumables), "there is no consumable %q", name)
+	}
+	adjusted := *c.Spec
+	if adjusted.Total += by; len(adjusted.Validate()) > 0 {
+		return nil, refuse(cluster.Invalid, "by", "", "the total of %q is %d, and changing it by %d would take it out of range", name, c.Spec.Total, by)
+	}
+	return &adjusted, nil
 }
 
 func liveJobs(count int) string {

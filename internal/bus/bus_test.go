@@ -21,10 +21,10 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-func submission(round uint64, firstJob cluster.JobID, jobs int, argument string) *cluster.Commit {
+func submission(round uint64, firstJob uint64, jobs int, argument string) *cluster.Commit {
 	commit := &cluster.Commit{Round: round, Time: 1}
-	for i := range cluster.JobID(jobs) {
-		event := &cluster.JobSubmitted{Job: firstJob + i, Spec: &model.JobSpec{Command: []string{"echo", argument}}}
+	for i := range jobs {
+		event := &cluster.JobSubmitted{Job: cluster.JobNumber(firstJob).Plus(i), Spec: &model.JobSpec{Queue: model.DefaultQueue, Command: []string{"echo", argument}}}
 		commit.Records = append(commit.Records, cluster.Record{By: "alice", Event: event})
 	}
 	return commit
@@ -145,7 +145,7 @@ func TestTheInboxSkipsGarbageAndWhatANodeMayNotPropose(t *testing.T) {
 	require.NoError(t, err)
 	defer agent.Close()
 	own := &cluster.ReportStart{Node: "n.1"}
-	require.NoError(t, agent.NodeProposer("n.1").Propose(t.Context(), &cluster.CancelJob{Job: 1}, &cluster.ReportStart{Node: "n.2"}, own))
+	require.NoError(t, agent.NodeProposer("n.1").Propose(t.Context(), &cluster.CancelJob{Job: cluster.JobNumber(1)}, &cluster.ReportStart{Node: "n.2"}, own))
 
 	deliveries := make(chan bus.Delivery)
 	go func() { _ = conn.ReadInbox(t.Context(), 0, deliveries) }()

@@ -20,6 +20,7 @@ const (
 
 	requestsSubject = "berth.inbox.requests"
 	ledgerSubject   = "berth.inbox.ledger"
+	scalerSubject   = "berth.inbox.scaler"
 	nodePrefix      = "berth.inbox.node."
 
 	// maxMessageBytes leaves room for headers under the broker's default limit of 1 MiB.
@@ -53,6 +54,9 @@ func (c *Conn) RequestProposer() *Proposer { return c.proposer(requestsSubject) 
 
 // LedgerProposer returns a proposer for the ledger's debits and plans.
 func (c *Conn) LedgerProposer() *Proposer { return c.proposer(ledgerSubject) }
+
+// ScalerProposer returns a proposer for the scaler's launches and reports.
+func (c *Conn) ScalerProposer() *Proposer { return c.proposer(scalerSubject) }
 
 // NodeProposer returns a proposer for one node's reports.
 func (c *Conn) NodeProposer(node string) *Proposer {
@@ -186,6 +190,8 @@ func subjectFor(proposal cluster.Proposal) string {
 	switch p := proposal.(type) {
 	case cluster.UserProposal:
 		return requestsSubject
+	case cluster.ScalerProposal:
+		return scalerSubject
 	case *cluster.JoinNode:
 		return nodePrefix + nodelink.Token(p.Spec.Name)
 	case *cluster.ReportStart:

@@ -12,9 +12,10 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/bus/bustest"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-const projected = bus.ArchivePrefix + "1"
+var projected = bus.ArchiveSubject(&model.Job{ID: "1"})
 
 // numbered makes entries whose data counts from 0, three to a round.
 func numbered(count, padding int) (entries []bus.Entry, data []string) {

@@ -15,11 +15,13 @@ const (
 	InboxStream   = "BERTH_INBOX"
 	LogStream     = "BERTH_LOG"
 	ArchiveStream = "BERTH_ARCHIVE"
+	// ChildrenStream archives arrays' children, which would bury every other job in a listing.
+	ChildrenStream = "BERTH_ARCHIVE_CHILDREN"
 
 	inboxSubjects = "berth.inbox.>"
 	logSubject    = "berth.log"
-	// ArchivePrefix and a job's id make the subject of its model.Job in the archive.
-	ArchivePrefix = "berth.archive."
+	archivePrefix = "berth.archive."
+	childPrefix   = "berth.child."
 )
 
 // The streams of the public account. Package events gives users the same names.
@@ -35,7 +37,8 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 	return c.ensure(ctx,
 		jetstream.StreamConfig{Name: InboxStream, Subjects: []string{inboxSubjects}},
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
-		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{ArchivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{archivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: ChildrenStream, Subjects: []string{childPrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
 	)
 }
 

@@ -11,6 +11,7 @@ type Account struct {
 	Parent       *Account
 	// Budget is nil once the policy no longer has this path.
 	Budget *Budget
+	Meter  model.Meter
 
 	Held Meter
 	// DebugContracts counts the contracts of jobs that started as debug jobs.
@@ -95,20 +96,3 @@ func (s *State) count(a *Attempt, sign model.Milli) {
 		})
 	}
 }
-
-// Advance ends the contracts that have run out by now, and reports whether there were any.
-// It only refreshes sums that follow from the log, so readers may call it at any time.
-func (s *State) Advance(now Time) bool {
-	ended := false
-	for {
-		first, ok := s.contracts.first()
-		if !ok || first.at > now {
-			return ended
-		}
-		s.setStanding(first.job.Live(), exposed)
-		ended = true
-	}
-}
-
-// NextContractEnd is Never when no contract is running.
-func (s *State) NextContractEnd() Time { return s.contracts.next(0) }

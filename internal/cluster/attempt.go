@@ -13,6 +13,10 @@ type Attempt struct {
 	Tasks []*Task
 	// GPUs is the total over all tasks, and Rate the same with instance types' weights.
 	GPUs, Rate model.Milli
+	// Draws are what it has of limits, and will give back.
+	Draws Draws
+	// Port is where rank 0 listens for the others. Its agent chooses it.
+	Port int
 	// Backfilled lists the jobs whose held nodes this attempt was let onto.
 	Backfilled []JobID
 

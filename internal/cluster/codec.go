@@ -35,6 +35,15 @@ var (
 		"attempt.ended":    &AttemptEnded{},
 		"job.requeued":     &JobRequeued{},
 		"job.finished":     &JobFinished{},
+		"job.released":     &JobReleased{},
+		"array.closed":     &ArrayClosed{},
+
+		"reservation.assigned": &ReservationAssigned{},
+		"instance.requested":   &InstanceRequested{},
+		"instance.launched":    &InstanceLaunched{},
+		"instance.retired":     &InstanceRetired{},
+		"instance.stop_failed": &InstanceStopFailed{},
+		"instance.stopped":     &InstanceStopped{},
 	})
 	proposalTypes = newRegistry(map[string]Proposal{
 		"jobs.submit":     &SubmitJobs{},
@@ -51,6 +60,13 @@ var (
 		"usage.debit":     &Debit{},
 		"job.preempt":     &Preempt{},
 		"recorded.report": &ReportRecorded{},
+
+		"consumable.adjust": &AdjustConsumable{},
+		"node.interrupt":    &InterruptNode{},
+		"node.launch":       &LaunchNode{},
+		"launch.report":     &ReportLaunch{},
+		"node.retire":       &RetireNode{},
+		"stop.report":       &ReportStop{},
 	})
 )
 

@@ -44,8 +44,26 @@ func (e *ResourceApplied) apply(s *State, _ string) error {
 		s.Settings = r.WithDefaults()
 	case *model.Queue:
 		s.Queues[r.Name] = r
+		s.setQuotas(r.Name, r.Quotas)
 	case *model.InstanceType:
-		s.instanceTypes[r.Name] = r
+		s.InstanceTypes[r.Name] = r
+		for _, pool := range s.Pools {
+			delete(pool.joined, r.Name)
+		}
+	case *model.Pool:
+		s.setPool(r)
+	case *model.Consumable:
+		s.setConsumable(r)
+	case *model.Reservation:
+		if r.Start == nil || r.End == nil {
+			return fmt.Errorf("the reservation %s has no window", r.Name)
+		}
+		s.setReservation(r)
+	case *model.JobDefinition:
+		if r.Revision != s.NextRevision(r.Name) {
+			return fmt.Errorf("revision %d of %s is not the next", r.Revision, r.Name)
+		}
+		s.addDefinition(r)
 	case *model.Policy:
 		if lost := s.LiveBudgetsMissingFrom(r); len(lost) > 0 {
 			return fmt.Errorf("budget %s has live jobs", lost[0].Path)
@@ -97,8 +115,22 @@ func (e *ResourceDeleted) apply(s *State, _ string) error {
 		s.Settings = (&model.Settings{}).WithDefaults()
 	case model.KindQueue:
 		delete(s.Queues, e.Name)
+		s.setQuotas(e.Name, nil)
 	case model.KindInstanceType:
-		delete(s.instanceTypes, e.Name)
+		delete(s.InstanceTypes, e.Name)
+	case model.KindPool:
+		if s.SizeOf(s.Pools[e.Name]).Nodes > 0 {
+			return fmt.Errorf("the pool %s has nodes", e.Name)
+		}
+		delete(s.Pools, e.Name)
+		s.countLimitedPools()
+	case model.KindConsumable:
+		delete(s.Consumables, e.Name)
+	case model.KindReservation:
+		s.Reservations[e.Name].unassign()
+		delete(s.Reservations, e.Name)
+	case model.KindJobDefinition:
+		s.removeDefinition(e.Name)
 	case model.KindPolicy:
 		if lost := s.LiveBudgetsMissingFrom(&model.Policy{Name: e.Name}); len(lost) > 0 {
 			return fmt.Errorf("budget %s has live jobs", lost[0].Path)
@@ -135,8 +167,11 @@ type LedgerAdvanced struct {
 func (e *LedgerAdvanced) apply(s *State, _ string) error {
 	s.Recorded = max(s.Recorded, e.Round)
 	for len(s.unarchived) > 0 && s.unarchived[0].round <= s.Recorded {
-		s.Jobs.Delete(s.unarchived[0].id)
-		s.unarchived = s.unarchived[1:]
+		j := s.unarchived[0].job
+		if s.Jobs.Delete(j.ID); j.Parent == nil {
+			s.recent = append(s.recent[max(len(s.recent)+1-recentResults, 0):], j.Result())
+		}
+		s.unarchived[0], s.unarchived = finishedJob{}, s.unarchived[1:]
 	}
 	return nil
 }

@@ -15,7 +15,9 @@ type JobSelected struct {
 	AttemptID
 	Placement
 	// Rate is what is charged, in weighted GPUs.
-	Rate    model.Milli     `json:"rate,omitempty"`
+	Rate model.Milli `json:"rate,omitempty"`
+	// Price is for an hour.
+	Price   model.Money     `json:"price,omitempty"`
 	Skipped []model.Skipped `json:"skipped,omitempty"`
 	// Debug is what the start takes from the budget's allowance for debug jobs.
 	Debug model.GPUTime `json:"debug,omitempty"`
@@ -38,8 +40,9 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	a := &Attempt{
 		ID: e.AttemptID, Job: j, Rate: e.Rate, Placed: s.Now,
 		Selection: s.Selection(j, &e.Placement, e.Skipped, s.Now),
-		unstarted: len(e.Slots), unended: len(e.Slots),
+		unstarted: len(e.Slots), unended: len(e.Slots), Draws: s.Draws(j, &e.Placement).take(),
 	}
+	a.Selection.PricePerHour = e.Price
 	for rank, slot := range e.Slots {
 		n := s.Nodes[slot.Node]
 		task := &Task{Slot: slot, ID: TaskID{a.ID, rank}, Attempt: a, Host: n}
@@ -62,6 +65,8 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	if e.Debug > 0 && j.Account != nil {
 		j.Account.DebugContracts.add(s.Now, e.Debug, j.Account.window)
 	}
+	s.costLimits.put(a.CostLimitAt(), j, true)
+	s.childHolds(j, 1)
 	return nil
 }
 
@@ -74,19 +79,12 @@ func (s *State) Selection(j *Job, p *Placement, skipped []model.Skipped, now Tim
 		Preference:    p.Option + 1,
 		InstanceType:  s.Nodes[p.Slots[0].Node].InstanceType,
 		Count:         len(p.Slots),
+		Pool:          s.Nodes[p.Slots[0].Node].Pool,
+		Reservation:   j.Shape.Options[p.Option].Reservation,
+		PricePerHour:  s.Price(p),
 		WaitedSeconds: float64(now-j.WaitingSince) / 1000,
 		Skipped:       skipped,
 	}
-}
-
-// Rate is what a placement would be charged, in weighted GPUs.
-func (s *State) Rate(p *Placement) model.Milli {
-	var rate model.Milli
-	for i := range p.Slots {
-		n := s.Nodes[p.Slots[i].Node]
-		rate += s.Weigh(n.InstanceType, p.Slots[i].Need().GPUsOn(&n.Hardware))
-	}
-	return rate
 }
 
 // placeable returns the waiting job, once the placement is known to name only what exists.
@@ -123,6 +121,8 @@ func (s *State) CheckPlacement(j *Job, p *Placement) error {
 type TaskStarted struct {
 	Task TaskID `json:"task"`
 	At   Time   `json:"at"`
+	// Port is set for rank 0.
+	Port int `json:"port,omitempty"`
 }
 
 func (e *TaskStarted) apply(s *State, _ string) error {
@@ -132,6 +132,9 @@ func (e *TaskStarted) apply(s *State, _ string) error {
 	}
 	task.Started = e.At
 	a := task.Attempt
+	if task.ID.Rank == 0 {
+		a.Port = e.Port
+	}
 	if a.unstarted--; a.unstarted > 0 {
 		return nil
 	}
@@ -187,6 +190,8 @@ func (s *State) vacate(a *Attempt) {
 	a.Job.State = model.Stopping
 	s.setStanding(a, uncounted)
 	s.timeouts.put(a.TimeoutAt(), a.Job, false)
+	s.costLimits.put(a.CostLimitAt(), a.Job, false)
+	a.Draws.count(0, -1)
 	s.StoppingAttempts++
 	s.StoppingGPUs += a.GPUs
 	for _, task := range a.Tasks {
@@ -199,7 +204,7 @@ func (s *State) vacate(a *Attempt) {
 // A JobFinished or a JobRequeued follows in the same round.
 type AttemptEnded struct {
 	Attempt AttemptID `json:"of"`
-	// Completed means that the attempt succeeded before an order to stop could reach it.
+	// Completed means that the attempt succeeded before an order to stop could reach it, or that its main node did.
 	Completed bool `json:"completed,omitempty"`
 }
 
@@ -220,8 +225,13 @@ func (e *AttemptEnded) apply(s *State, _ string) error {
 		a.Ended = max(a.Ended, task.Ended)
 		task.Host.Tasks = without(task.Host.Tasks, task)
 		task.Host.Free.Release(&task.Slot)
-		task.Host.refresh()
+		if task.Host.refresh(); !a.Job.Unbudgeted() {
+			task.Host.LastUsed = s.Now
+		}
 	}
+	a.Draws.count(-1, 0)
+	a.Job.Spent = min(a.Job.Spent+Spend(a.Selection.PricePerHour, a.Ended.Sub(a.Placed)), mostMoney)
+	s.childHolds(a.Job, -1)
 	a.Job.Ran += a.Ended.Sub(a.Placed)
 	if leaf := a.Job.Account; leaf != nil {
 		leaf.update(func(account *Account) {

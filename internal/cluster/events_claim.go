@@ -151,7 +151,12 @@ func (s *State) claim(j *Job, c *Claim) {
 	s.releaseClaim(j)
 	s.dequeue(j)
 	j.Claim, s.Claimants = c, append(s.Claimants, j)
+	c.Draws = s.Draws(j, &c.Placement)
 	s.countClaim(j, 1)
+	if j.Parent != nil {
+		s.leaveFront(j)
+		s.refreshArray(j.Parent)
+	}
 }
 
 // releaseClaim leaves the job in its line.
@@ -173,6 +178,7 @@ func (s *State) countClaim(j *Job, sign int) {
 		}
 		n.refresh()
 	}
+	j.Claim.Draws.count(0, int64(sign))
 	j.Account.update(func(a *Account) { a.promised += Cost(model.Milli(sign)*j.Claim.Rate, j.Contract) })
 }
 

@@ -20,8 +20,8 @@ func (e *NodeJoined) apply(s *State, _ string) error {
 	switch {
 	case old == nil:
 		s.addNode(e.Spec, e.Agent)
-	case old.Hardware == e.Spec.Hardware:
-		old.Agent, old.Lost = e.Agent, false
+	case old.Equal(&e.Spec.Hardware):
+		old.Agent, old.Address, old.Lost = e.Agent, e.Spec.Address, false
 		old.refresh()
 	default:
 		if err := s.checkUnwanted(old); err != nil {
@@ -29,9 +29,11 @@ func (e *NodeJoined) apply(s *State, _ string) error {
 		}
 		s.removeNode(old)
 		if n := s.addNode(e.Spec, e.Agent); old.Draining {
+			n.Interrupted = old.Interrupted
 			s.setDraining(n, true, old.DrainDeadline)
 		}
 	}
+	s.instanceJoined(&e.Spec)
 	s.meterCapacity()
 	return nil
 }
@@ -53,10 +55,13 @@ type NodeDrained struct {
 	Node string `json:"node"`
 	// Deadline is Never when there is none.
 	Deadline Time `json:"deadline"`
+	// Interrupted is set for a spot notice.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 func (e *NodeDrained) apply(s *State, _ string) error {
 	return s.changeNode(e.Node, func(n *Node) error {
+		n.Interrupted = n.Interrupted || e.Interrupted
 		s.setDraining(n, true, e.Deadline)
 		return nil
 	})
@@ -69,6 +74,7 @@ type NodeResumed struct {
 
 func (e *NodeResumed) apply(s *State, _ string) error {
 	return s.changeNode(e.Node, func(n *Node) error {
+		n.Interrupted = false
 		s.setDraining(n, false, Never)
 		return nil
 	})

@@ -11,6 +11,9 @@ import (
 // what they have available, so that a search need not visit full nodes.
 type Group struct {
 	model.Hardware
+	In *Pool
+	// Domain numbers the pair of zone and pool. A gang stays inside one.
+	Domain int
 	// Nodes are in order of joining.
 	Nodes []*Node
 	// FreeGPUs is what no attempt has, with each card rounded up to a thousandth.
@@ -21,8 +24,15 @@ type Group struct {
 	sharing nodeSet   // open nodes with a card that is partly available
 }
 
-func newGroup(h model.Hardware) *Group {
-	return &Group{Hardware: h, byIdle: make([]nodeSet, h.GPUs+1)}
+func (s *State) addGroup(h model.Hardware) *Group {
+	g := &Group{Hardware: h, In: s.poolNamed(h.Pool), Domain: s.nodesJoined, byIdle: make([]nodeSet, h.GPUs+1)}
+	for _, other := range s.Groups {
+		if other.Zone == g.Zone && other.In == g.In {
+			g.Domain = other.Domain
+		}
+	}
+	s.Groups = append(s.Groups, g)
+	return g
 }
 
 // OpenNodes counts the nodes that take new work.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -13,9 +14,9 @@ import (
 // date step by step, and reports what differs or breaks an invariant. It visits
 // the whole state, so it is for tests and simulations. The state must have been advanced to now.
 func (s *State) Check(now Time) error {
-	c := &checker{state: s, now: now, nodes: map[*Node]*Node{}, accounts: map[*Account]*accountSums{}}
+	c := &checker{state: s, now: now, nodes: map[*Node]*Node{}, accounts: map[*Account]*accountSums{}, limits: map[*Limit][2]int64{}}
 	for _, n := range s.Nodes {
-		c.nodes[n] = &Node{Free: emptyRoom(&n.Hardware), Settled: emptyRoom(&n.Hardware)}
+		c.nodes[n] = &Node{Free: EmptyRoom(&n.Hardware), Settled: EmptyRoom(&n.Hardware)}
 	}
 	for _, a := range s.accounts {
 		c.accounts[a] = &accountSums{}
@@ -31,6 +32,7 @@ func (s *State) Check(now Time) error {
 		got := accountSums{a.LiveJobs, a.Held.Rate, a.RunningGPUs, a.ExposedGPUs, a.Pledged(now)}
 		c.require(got == *want, "account %s has %+v, and its jobs come to %+v", a.Path, got, *want)
 	}
+	c.checkLimits()
 	inLines := 0
 	for _, line := range s.Lines {
 		inLines += line.Waiting
@@ -48,6 +50,7 @@ type checker struct {
 
 	nodes                map[*Node]*Node
 	accounts             map[*Account]*accountSums
+	limits               map[*Limit][2]int64 // held and settled
 	waiting              int
 	unbudgeted, stopping model.Milli
 }
@@ -72,12 +75,17 @@ func (c *checker) checkJob(j *Job) {
 	for _, a := range j.Attempts {
 		c.require(a.Ended != 0 || a == j.Latest(), "job %s has two live attempts", j.ID)
 	}
-	live := j.Live()
-	c.require((live == nil) == (j.State == model.Queued || j.State.Finished()), "job %s is %s, which its attempts belie", j.ID, j.State)
-	c.require(j.State == model.Queued || j.Hold == nil && j.Claim == nil, "job %s has a hold or a claim, and is not waiting", j.ID)
-	if !j.State.Finished() {
+	if !j.State.Finished() && j.Parent == nil {
 		c.charge(j, func(sums *accountSums) { sums.jobs++ })
 	}
+	if j.Array != nil {
+		c.checkArray(j)
+		return
+	}
+	live := j.Live()
+	c.require((live == nil) == (j.Waits() || j.State.Finished()), "job %s is %s, which its attempts belie", j.ID, j.State)
+	c.require(j.State == model.Queued || j.Hold == nil && j.Claim == nil, "job %s has a hold or a claim, and is not waiting", j.ID)
+	c.require(len(j.Attempts) == 0 || j.Unmet == 0, "job %s ran before its dependencies had succeeded", j.ID)
 	switch {
 	case live != nil:
 		c.checkAttempt(live)
@@ -88,8 +96,49 @@ func (c *checker) checkJob(j *Job) {
 			c.nodes[n].Settled.Take(&j.Claim.Slots[i])
 		}
 		c.charge(j, func(sums *accountSums) { sums.pledged += Cost(j.Claim.Rate, j.Contract) })
-	case j.State == model.Queued:
+		c.draw(j.Claim.Draws, 0, 1)
+	case j.State == model.Queued && !j.Paused:
 		c.waiting++
+	}
+}
+
+func (c *checker) checkArray(j *Job) {
+	a, children := j.Array, 0
+	for _, count := range j.ArrayStatus().Counts {
+		children += count
+	}
+	c.require(children == a.Size, "array %s accounts for %d of %d children", j.ID, children, a.Size)
+	limit := j.Spec.ArrayConcurrency
+	c.require(limit == 0 || a.Live.Len() <= limit, "array %s has %d live children", j.ID, a.Live.Len())
+	c.require(a.Front != nil || j.Released == 0 || j.Behind() == 0, "array %s has a ready child, and none in line", j.ID)
+	a.Live.Scan(func(index int, _ *Job) bool {
+		met := j.Unmet == 0 && (!a.sequential || index == 0 || a.Succeeded.Has(index-1)) &&
+			!slices.ContainsFunc(a.leaders, func(leader *IndexSet) bool { return !leader.Has(index) })
+		c.require(met, "job %s was queued before its dependencies had succeeded", j.ID.Child(index))
+		return true
+	})
+}
+
+func (c *checker) draw(draws Draws, held, settled int64) {
+	for _, d := range draws {
+		sums := c.limits[d.Limit]
+		c.limits[d.Limit] = [2]int64{sums[0] + held*d.Amount, sums[1] + settled*d.Amount}
+	}
+}
+
+func (c *checker) checkLimits() {
+	limits := slices.Collect(maps.Values(c.state.quotas))
+	for _, p := range c.state.Pools {
+		limits = append(limits, &p.GPUs, &p.CPUs)
+	}
+	for _, consumable := range c.state.Consumables {
+		limits = append(limits, &consumable.Units)
+	}
+	for _, p := range c.state.Policies {
+		limits = append(limits, p.Running)
+	}
+	for _, l := range limits {
+		c.require(c.limits[l] == [2]int64{l.Held, l.Settled}, "a limit has %+v, and its jobs come to %v", *l, c.limits[l])
 	}
 }
 
@@ -104,7 +153,7 @@ func (c *checker) checkAttempt(a *Attempt) {
 		c.require(got.Shares() == need.Shares() && got.Cards == need.Cards && got.CPUs == need.CPUs && got.Memory == need.Memory &&
 			option.AcceptsModel(n.GPUModel) && (option.InstanceType == "" || option.InstanceType == n.InstanceType),
 			"task %s is not what its preference asks for", task.ID)
-		c.require(n.Zone == a.Tasks[0].Host.Zone, "job %s spans zones", j.ID)
+		c.require(n.Zone == a.Tasks[0].Host.Zone && n.Pool == a.Tasks[0].Host.Pool, "job %s spans zones or pools", j.ID)
 		c.require(!slices.ContainsFunc(a.Tasks[:i], func(t *Task) bool { return t.Host == n }), "job %s has two tasks on %s", j.ID, n.Name)
 		c.require(!n.Lost || task.Ended != 0, "task %s is live on a lost node", task.ID)
 		sums := c.nodes[n]
@@ -119,6 +168,9 @@ func (c *checker) checkAttempt(a *Attempt) {
 		} else if a.Stop == nil && j.Unbudgeted() {
 			sums.UnbudgetedShares += got.Shares()
 		}
+	}
+	if c.draw(a.Draws, 1, 0); a.Stop == nil {
+		c.draw(a.Draws, 0, 1)
 	}
 	if a.Stop != nil {
 		c.stopping += a.GPUs
@@ -144,4 +196,7 @@ func (c *checker) checkNode(n, want *Node) {
 	indexed := slices.Contains(slices.Collect(n.Group.WithIdleCards(n.Available.CardsWith(WholeCard(&n.Hardware)))), n)
 	c.require(indexed == n.Open(), "node %s is wrongly indexed", n.Name)
 	c.require(n.HeldFor == nil || n.Open() && n.HeldFor.Hold != nil && slices.Contains(n.HeldFor.Hold.Nodes, n.Name), "node %s is held for nobody", n.Name)
+	for i, r := range n.Reservations {
+		c.require(!slices.ContainsFunc(n.Reservations[:i], r.Overlaps), "node %s is reserved twice at once", n.Name)
+	}
 }

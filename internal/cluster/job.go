@@ -20,8 +20,14 @@ type Job struct {
 
 	State     model.JobState
 	Submitted Time
-	// WaitingSince is the submission, or the end of the last attempt.
+	// Released is when it stopped being blocked as a whole. A child has none.
+	Released Time
+	// WaitingSince is the release, or the end of the last attempt and of any backoff after it.
 	WaitingSince Time
+	// Paused is set during a backoff, when the job is queued and in no line.
+	Paused bool
+	// Spent is what its ended attempts cost.
+	Spent model.Money
 	// Ran is how long its ended attempts held their devices.
 	Ran      model.Duration
 	Attempts []*Attempt
@@ -31,6 +37,18 @@ type Job struct {
 	Finished Time
 	// Reason says why a finished job did not succeed.
 	Reason *model.Reason
+
+	// Array is set for an array, which has no attempts and is in no line. Parent is set for its children.
+	Array  *Array
+	Parent *Job
+	// Unmet counts the jobs that it waits for as a whole, and Doom is set once one of them has not succeeded.
+	Unmet int
+	Doom  *model.Reason
+
+	dependents []*Job
+	due        bool
+	// ripens is its entry in State.ripening.
+	ripens Time
 }
 
 // Terms are all that decides whether a job of one line can start. When one job cannot, neither can another on the same terms.
@@ -43,13 +61,21 @@ type Terms struct {
 	Grace    model.Duration
 	// Timeout is 0 when there is none.
 	Timeout model.Duration
+	// Waited is the longest after of a preference that has passed.
+	Waited model.Duration
+	// Deadline and Allowance, which is what is left of max_cost, are 0 when there is none.
+	Deadline  Time
+	Allowance model.Money
+	// Progress is the part of the expected runtime that is done. It is kept only for those two.
+	Progress model.Milli
 }
 
 // Hold keeps nodes for a blocked job, so that later jobs cannot starve it.
 type Hold struct {
 	// Option is an index into the job's shape.
-	Option int      `json:"option"`
-	Nodes  []string `json:"nodes"`
+	Option int `json:"option"`
+	// Nodes is empty while the job is short of a limit. The hold then keeps only what comes free of that.
+	Nodes []string `json:"nodes"`
 	// Start is when what is in the way will have yielded or ended: 0 if it could yield now, Never if unknown.
 	Start Time `json:"start"`
 	// Since is when the job first got a hold.
@@ -68,7 +94,8 @@ type Placement struct {
 type Claim struct {
 	Placement
 	// Rate is what the placement will be charged, in weighted GPUs.
-	Rate model.Milli
+	Rate  model.Milli
+	Draws Draws
 	// Earmark is set while the ledger has yet to name the victims.
 	Earmark *Earmark
 	// Victims were stopped for this claim.
@@ -87,21 +114,28 @@ type Earmark struct {
 	Lapsed bool
 }
 
-// Draft returns the job that an accepted spec would become, without adding it.
+// Draft returns the job that an accepted spec would become, without adding it. An array is drafted as one of its children would be.
 func (s *State) Draft(user string, spec *model.JobSpec, policy string, now Time) *Job {
-	j := &Job{ID: s.NextJob(), User: user, Spec: spec, unbudgeted: spec.Unbudgeted, State: model.Queued, Submitted: now, WaitingSince: now}
+	j := &Job{ID: s.NextJob(), User: user, Spec: spec, unbudgeted: spec.Unbudgeted, State: model.Queued, Submitted: now, Released: now, WaitingSince: now}
+	meter := model.MeterGPUs
+	if spec.Budget != "" {
+		if j.Account = s.accounts[accountKey{policy, spec.Budget}]; j.Account != nil {
+			meter = j.Account.Meter
+		}
+	}
 	j.Terms = Terms{
-		Shape:    ShapeOf(spec),
-		Priority: spec.Priority,
-		Contract: *cmp.Or(spec.MinRuntime, new(model.Duration)),
-		Grace:    *cmp.Or(spec.Grace, new(model.DefaultGrace)),
-		Timeout:  *cmp.Or(spec.Timeout, new(model.Duration)),
+		Shape:     ShapeOf(spec, meter),
+		Allowance: *cmp.Or(spec.MaxCost, new(model.Money)),
+		Priority:  spec.Priority,
+		Contract:  *cmp.Or(spec.MinRuntime, new(model.Duration)),
+		Grace:     *cmp.Or(spec.Grace, new(model.DefaultGrace)),
+		Timeout:   *cmp.Or(spec.Timeout, new(model.Duration)),
 	}
 	if known := s.shapes[j.Shape.key]; known != nil {
 		j.Shape = known
 	}
-	if spec.Budget != "" {
-		j.Account = s.accounts[accountKey{policy, spec.Budget}]
+	if spec.Deadline != nil {
+		j.Deadline = TimeOf(spec.Deadline.Time)
 	}
 	return j
 }
@@ -111,6 +145,9 @@ func (j *Job) Unbudgeted() bool { return j.unbudgeted }
 
 // Resumes reports whether the job is queued again after a preemption.
 func (j *Job) Resumes() bool { return j.Spec.Resume == nil || *j.Spec.Resume }
+
+// MainNodeDecides reports whether rank 0 alone decides an attempt's outcome.
+func (j *Job) MainNodeDecides() bool { return j.Spec.MainNodeDecides != nil && *j.Spec.MainNodeDecides }
 
 // Gang reports whether any preference needs more than one node.
 func (j *Job) Gang() bool {
@@ -133,12 +170,16 @@ func (j *Job) Live() *Attempt {
 	return nil
 }
 
-// PendingDeadline is when the job fails if it has never started.
+// PendingDeadline is when the job fails if it has never started. An array has one for all its children.
 func (j *Job) PendingDeadline() Time {
-	if j.Spec.MaxPending == nil || len(j.Attempts) > 0 {
+	queued := j.Released
+	if j.Array != nil {
+		queued = j.Array.firstQueued
+	}
+	if j.Spec.MaxPending == nil || queued == 0 || len(j.Attempts) > 0 || j.Array != nil && j.Array.started {
 		return Never
 	}
-	return j.Submitted.Add(*j.Spec.MaxPending)
+	return queued.Add(*j.Spec.MaxPending)
 }
 
 // CompareInLine puts first the job that goes first in one line: higher

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -33,6 +34,9 @@ type Cohort struct {
 	First *Job
 	jobs  *btree.BTreeG[*Job]
 }
+
+// All yields the cohort's jobs in order. The state must not change meanwhile.
+func (c *Cohort) All() iter.Seq[*Job] { return c.jobs.Scan }
 
 // LineKey names the line in which the job waits.
 func (j *Job) LineKey() LineKey {

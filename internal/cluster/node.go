@@ -21,6 +21,12 @@ type Node struct {
 	Draining  bool
 	// DrainDeadline is Never when the drain waits for every contract.
 	DrainDeadline Time
+	// Interrupted is set for a drain that a spot notice began.
+	Interrupted bool
+	// LastUsed is when the node joined, or an attempt that was not unbudgeted last left it.
+	LastUsed Time
+	// Reservations are those that it is set aside for. Their windows do not overlap.
+	Reservations []*Reservation
 
 	// Free is what no live attempt has. Settled is what will be free once the
 	// stopping attempts have exited and the claims have started; an earmark
@@ -46,6 +52,12 @@ type Node struct {
 // Open reports whether the node takes new work.
 func (n *Node) Open() bool { return !n.Lost && !n.Draining && n.Group != nil }
 
+// Idle reports whether the node has no task, claim or hold but those of unbudgeted jobs.
+func (s *State) Idle(n *Node) bool {
+	return (n.HeldFor == nil || n.HeldFor.Unbudgeted()) && len(s.ClaimantsOn(n)) == 0 &&
+		!slices.ContainsFunc(n.Tasks, func(t *Task) bool { return !t.Attempt.Job.Unbudgeted() })
+}
+
 // refresh brings Available and the group's index up to date after any change.
 func (n *Node) refresh() {
 	if n.Group == nil {
@@ -63,15 +75,14 @@ func (n *Node) refresh() {
 }
 
 func (s *State) addNode(spec model.NodeSpec, agent string) *Node {
-	n := &Node{NodeSpec: spec, Agent: agent, Ordinal: s.nodesJoined, DrainDeadline: Never}
-	n.Free, n.Settled = emptyRoom(&n.Hardware), emptyRoom(&n.Hardware)
+	n := &Node{NodeSpec: spec, Agent: agent, Ordinal: s.nodesJoined, DrainDeadline: Never, LastUsed: s.Now}
+	n.Free, n.Settled = EmptyRoom(&n.Hardware), EmptyRoom(&n.Hardware)
 	s.nodesJoined++
-	at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Hardware == spec.Hardware })
-	if at < 0 {
-		at = len(s.Groups)
-		s.Groups = append(s.Groups, newGroup(spec.Hardware))
+	if at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Equal(&spec.Hardware) }); at >= 0 {
+		s.Groups[at].add(n)
+	} else {
+		s.addGroup(spec.Hardware).add(n)
 	}
-	s.Groups[at].add(n)
 	s.Nodes[n.Name] = n
 	n.refresh()
 	return n
@@ -85,6 +96,9 @@ func (s *State) removeNode(n *Node) {
 		s.Groups = without(s.Groups, group)
 	}
 	s.Draining = without(s.Draining, n)
+	for _, r := range n.Reservations {
+		r.Nodes = without(r.Nodes, n)
+	}
 	delete(s.Nodes, n.Name)
 }
 

@@ -13,8 +13,10 @@ type Policy struct {
 	// Budgets lists the whole tree, each parent before its children.
 	Budgets []*Budget
 	Leaves  []*Budget
-	// Capacity counts the weighted GPUs that the policy's queues could use.
+	// Capacity counts the weighted GPUs, or CPUs, that the policy's queues could use.
 	Capacity Meter
+	// Running limits what budgeted attempts hold, when part of the capacity is held back.
+	Running *Limit
 }
 
 // Budget is one node of a policy's tree. A change of policy makes new ones.
@@ -55,9 +57,12 @@ func (s *State) Budget(policy, path string) *Budget {
 
 // setPolicy lays out a new tree over the accounts, which keep their history.
 func (s *State) setPolicy(spec *model.Policy) {
-	p := &Policy{Spec: spec.WithDefaults()}
+	p := &Policy{Spec: spec.WithDefaults(), Running: &Limit{Kind: PolicyHoldBack, Owner: spec.Name}}
 	if old := s.Policies[spec.Name]; old != nil {
-		p.Capacity = old.Capacity
+		p.Running = old.Running
+		if old.Spec.Meter == p.Spec.Meter {
+			p.Capacity = old.Capacity
+		}
 		s.removePolicy(old)
 	}
 	s.Policies[spec.Name] = p
@@ -88,31 +93,11 @@ func (s *State) addBudgets(p *Policy, parent *Budget, siblings []model.Budget) {
 			s.accounts[key] = &Account{Policy: key.policy, Path: key.path, Parent: above}
 		}
 		b.Account = s.accounts[key]
-		b.Account.Budget, b.Account.window = b, *p.Spec.Window
+		b.Account.Budget, b.Account.Meter, b.Account.window = b, p.Spec.Meter, *p.Spec.Window
 		p.Budgets = append(p.Budgets, b)
 		if b.Leaf() {
 			p.Leaves = append(p.Leaves, b)
 		}
 		s.addBudgets(p, b, b.Spec.Budgets)
-	}
-}
-
-// Weigh gives what holding so many GPUs of an instance type is charged, rounded up to a thousandth.
-func (s *State) Weigh(instanceType string, gpus model.Milli) model.Milli {
-	t := s.instanceTypes[instanceType]
-	if t == nil || t.Weight == nil {
-		return gpus
-	}
-	return (gpus**t.Weight + model.One - 1) / model.One
-}
-
-// meterCapacity follows every change of nodes, weights or policies.
-func (s *State) meterCapacity() {
-	var total model.Milli
-	for _, g := range s.Groups {
-		total += s.Weigh(g.InstanceType, model.Milli(g.GPUs)*model.One) * model.Milli(g.OpenNodes())
-	}
-	for _, p := range s.Policies {
-		p.Capacity.change(s.Now, total-p.Capacity.Rate, *p.Spec.Window)
 	}
 }

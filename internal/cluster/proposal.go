@@ -35,6 +35,8 @@ type UserProposal interface {
 type SubmitJobs struct {
 	Request
 	Jobs []*model.JobSpec `json:"jobs"`
+	// Past has the finished jobs that they may depend on, since the state may no longer have them.
+	Past []Result `json:"past,omitempty"`
 }
 
 // CancelJob stops a job for good. Cancelling a finished or archived job changes nothing and is no error.
@@ -62,6 +64,19 @@ type DrainNode struct {
 	Node string `json:"node"`
 	// Deadline is how long from now until what still runs is stopped, contract or not.
 	Deadline *model.Duration `json:"deadline,omitempty"`
+}
+
+// InterruptNode is a spot notice: the node is about to go, so its attempts are stopped at once and queued again.
+type InterruptNode struct {
+	Request
+	Node string `json:"node"`
+}
+
+// AdjustConsumable changes a consumable's total by an amount, which may be negative.
+type AdjustConsumable struct {
+	Request
+	Name string `json:"name"`
+	By   int64  `json:"by"`
 }
 
 // ResumeNode ends a drain.
@@ -95,14 +110,17 @@ type ReportStart struct {
 	Node string `json:"node"`
 	Task TaskID `json:"task"`
 	At   Time   `json:"at"`
+	// Port is the free port that the agent gave rank 0.
+	Port int `json:"port,omitempty"`
 }
 
 // ReportEnd says that a task's whole process tree is gone, or that it never started.
 type ReportEnd struct {
 	Node string `json:"node"`
 	Task TaskID `json:"task"`
-	// Started is 0 if no process ran. It stands in for a ReportStart that was never sent.
+	// Started is 0 if no process ran. It and Port stand in for a ReportStart that was never sent.
 	Started Time `json:"started,omitempty"`
+	Port    int  `json:"port,omitempty"`
 	At      Time `json:"at"`
 	Exit    Exit `json:"exit"`
 }
@@ -132,3 +150,46 @@ func (*ReportEnd) proposal()      {}
 func (*Debit) proposal()          {}
 func (*Preempt) proposal()        {}
 func (*ReportRecorded) proposal() {}
+
+// ScalerProposal is a proposal that only the scaler may make.
+type ScalerProposal interface {
+	Proposal
+	fromScaler()
+}
+
+type scalers struct{}
+
+func (scalers) proposal()   {}
+func (scalers) fromScaler() {}
+
+// LaunchNode asks for one more node in a managed pool. A serial is used once, so a repeat or a rival's does nothing.
+type LaunchNode struct {
+	scalers
+	Serial       uint64 `json:"serial"`
+	Pool         string `json:"pool"`
+	InstanceType string `json:"instance_type"`
+	Zone         string `json:"zone"`
+}
+
+// ReportLaunch says that the provider has started a node, or with a Failure that it has not, or that the node never joined.
+type ReportLaunch struct {
+	scalers
+	Node    string `json:"node"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// RetireNode asks that a node be given back.
+type RetireNode struct {
+	scalers
+	Node string `json:"node"`
+	Why  string `json:"why"`
+	// IfIdle leaves the node alone if work has reached it meanwhile.
+	IfIdle bool `json:"if_idle,omitempty"`
+}
+
+// ReportStop says that the provider has taken a node back, or with a Failure that it has not.
+type ReportStop struct {
+	scalers
+	Node    string `json:"node"`
+	Failure string `json:"failure,omitempty"`
+}

@@ -46,7 +46,8 @@ type Room struct {
 	Memory model.Size
 }
 
-func emptyRoom(h *model.Hardware) Room {
+// EmptyRoom is all that such a node has.
+func EmptyRoom(h *model.Hardware) Room {
 	return Room{Cards: slices.Repeat([]Share{WholeCard(h)}, h.GPUs), CPUs: h.CPUs, Memory: h.Memory}
 }
 

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,12 +15,24 @@ import (
 type Shape struct {
 	// Options has one entry for each preference, or a single one for any node.
 	Options []Option
-	key     string
-	jobs    int
+	Order   model.Order
+	// Consumables are in order of name.
+	Consumables []Want
+	// Meter is what the job's budget counts.
+	Meter model.Meter
+	key   string
+	jobs  int
+}
+
+// Want is so many units of a consumable.
+type Want struct {
+	Name  string
+	Units int64
 }
 
 // Option is a preference with its defaults filled in.
 type Option struct {
+	Queue string
 	// InstanceType is empty when any will do.
 	InstanceType string
 	Count        int
@@ -30,6 +43,11 @@ type Option struct {
 	GPUModels []string
 	CPUs      model.Milli
 	Memory    model.Size
+
+	Requires    model.Requirements
+	Reservation string
+	// Expected is 0 when no runtime is expected.
+	Expected, After model.Duration
 }
 
 // Need is what an option comes to on one kind of node.
@@ -42,23 +60,35 @@ type Need struct {
 }
 
 // ShapeOf resolves a spec's preferences, counts and resources.
-func ShapeOf(spec *model.JobSpec) *Shape {
+func ShapeOf(spec *model.JobSpec, meter model.Meter) *Shape {
 	preferences := spec.Preferences
 	if len(preferences) == 0 {
 		preferences = []model.Preference{{Resources: cmp.Or(spec.Resources, &model.Resources{})}}
 	}
-	shape := &Shape{Options: make([]Option, len(preferences))}
-	var key []byte
+	shape := &Shape{Options: make([]Option, len(preferences)), Order: spec.Order, Meter: meter}
+	key := []byte(spec.Queue + " " + string(spec.Order) + " " + string(meter) + ";")
+	for _, name := range slices.Sorted(maps.Keys(spec.Consumables)) {
+		if units := spec.Consumables[name]; units > 0 {
+			shape.Consumables, key = append(shape.Consumables, Want{name, units}), fmt.Appendf(key, "%q=%d;", name, units)
+		}
+	}
+	var requires model.Requirements
+	if r := spec.Requires; r != nil {
+		requires, key = *r, fmt.Appendf(key, "%d %d %q;", int64(r.GPUMemory), int64(r.ComputeCapability), r.Labels)
+	}
 	for i, p := range preferences {
 		o := Option{InstanceType: p.InstanceType, Count: *cmp.Or(p.Count, spec.Count, new(1)), WholeNode: true}
+		o.Queue, o.Requires, o.Reservation = spec.Queue, requires, p.Reservation
+		o.Expected, o.After = *cmp.Or(p.ExpectedRuntime, spec.ExpectedRuntime, new(model.Duration)), *cmp.Or(p.After, new(model.Duration))
 		if r := cmp.Or(p.Resources, spec.Resources); r != nil {
 			o.WholeNode = false
 			o.GPUs, o.GPUMemory, o.CPUs, o.Memory = r.GPUs, r.GPUMemory, *cmp.Or(r.CPUs, new(model.One)), r.Memory
 			o.GPUModels = slices.Compact(slices.Sorted(slices.Values(r.GPUModels)))
 		}
 		shape.Options[i] = o
-		key = fmt.Appendf(key, "%q %d %t %d %d %q %d %d;",
-			o.InstanceType, o.Count, o.WholeNode, int64(o.GPUs), int64(o.GPUMemory), o.GPUModels, int64(o.CPUs), int64(o.Memory))
+		key = fmt.Appendf(key, "%q %d %t %d %d %q %d %d %q %d %d;",
+			o.InstanceType, o.Count, o.WholeNode, int64(o.GPUs), int64(o.GPUMemory), o.GPUModels, int64(o.CPUs), int64(o.Memory),
+			o.Reservation, int64(o.Expected), int64(o.After))
 	}
 	shape.key = string(key)
 	return shape

@@ -7,8 +7,6 @@ package cluster
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -28,9 +26,15 @@ type State struct {
 	Recorded uint64
 
 	// Settings has every default filled in.
-	Settings *model.Settings
-	Queues   map[string]*model.Queue
-	Policies map[string]*Policy
+	Settings      *model.Settings
+	Queues        map[string]*model.Queue
+	Policies      map[string]*Policy
+	InstanceTypes map[string]*model.InstanceType
+	Pools         map[string]*Pool
+	Consumables   map[string]*Consumable
+	Reservations  map[string]*Reservation
+	// Instances has those of every pool, by name.
+	Instances map[string]*Instance
 
 	Nodes map[string]*Node
 	// Groups are in order of their first node's joining.
@@ -40,6 +44,9 @@ type State struct {
 	// Jobs holds the live jobs, and the finished ones that are not archived yet.
 	Jobs  btree.Map[JobID, *Job]
 	Lines []*Line
+	// Due has the blocked jobs whose dependencies have decided, and the arrays whose children have all ended.
+	// The matcher empties it in the round that fills it.
+	Due btree.Map[JobID, *Job]
 	// Holders and Claimants are in order of getting their hold or claim.
 	Holders, Claimants []*Job
 	// Earmarks have had no answer from the ledger, oldest first.
@@ -54,28 +61,43 @@ type State struct {
 	lastJob                      JobID
 	lastEarmark, lastUsage       uint64
 	nodesJoined                  int
-	instanceTypes                map[string]*model.InstanceType
+	lastInstance                 uint64
+	limitedPools                 int
+	quotas                       map[quotaKey]*Limit
+	definitions                  map[string]revisions
+	named                        map[nameKey]namesakes
 	accounts                     map[accountKey]*Account
 	shapes                       map[string]*Shape
 	lineByKey                    map[LineKey]*Line
 	pending, timeouts, contracts timetable
+	ripening, costLimits         timetable
 	keys                         keyring
 	unarchived                   []finishedJob
+	recent                       []Result
 }
 
 type finishedJob struct {
-	id    JobID
+	job   *Job
 	round uint64
 }
 
 // New returns the state of an empty log.
 func New() *State {
-	return &State{
+	s := &State{
 		Settings:      (&model.Settings{}).WithDefaults(),
 		Queues:        map[string]*model.Queue{model.DefaultQueue: {Name: model.DefaultQueue}},
 		Policies:      map[string]*Policy{},
 		Nodes:         map[string]*Node{},
-		instanceTypes: map[string]*model.InstanceType{},
+		InstanceTypes: map[string]*model.InstanceType{},
+		Pools:         map[string]*Pool{},
+		Consumables:   map[string]*Consumable{},
+		Reservations:  map[string]*Reservation{},
+		Instances:     map[string]*Instance{},
+		quotas:        map[quotaKey]*Limit{},
+		definitions:   map[string]revisions{},
+		named:         map[nameKey]namesakes{},
+		ripening:      newTimetable(),
+		costLimits:    newTimetable(),
 		accounts:      map[accountKey]*Account{},
 		shapes:        map[string]*Shape{},
 		lineByKey:     map[LineKey]*Line{},
@@ -84,6 +106,8 @@ func New() *State {
 		contracts:     newTimetable(),
 		keys:          keyring{receipts: map[Hash]KeptReceipt{}},
 	}
+	s.poolNamed(model.DefaultPool)
+	return s
 }
 
 // Commit is one round of the matcher: the unit that is stored, and applied, whole.
@@ -97,7 +121,7 @@ type Commit struct {
 
 // Record is an event and who caused it.
 type Record struct {
-	// By is an authenticated user, "node:NAME", ByMatcher or ByLedger.
+	// By is an authenticated user, "node:NAME", or one of the services below.
 	By    string
 	Event Event
 }
@@ -106,6 +130,7 @@ type Record struct {
 const (
 	ByMatcher = "service:matcher"
 	ByLedger  = "service:ledger"
+	ByScaler  = "service:scaler"
 )
 
 // ByNode is a node as the cause of an event.
@@ -149,7 +174,7 @@ func (s *State) Apply(r Record) error {
 }
 
 // NextJob is the id that the next accepted job gets.
-func (s *State) NextJob() JobID { return s.lastJob + 1 }
+func (s *State) NextJob() JobID { return s.lastJob.Plus(1) }
 
 // Job returns nil for a job that is unknown or archived.
 func (s *State) Job(id JobID) *Job {
@@ -171,37 +196,4 @@ func (s *State) LiveTask(id TaskID) *Task {
 		return a.Tasks[id.Rank]
 	}
 	return nil
-}
-
-// Resources lists the stored resources of a kind, by name.
-func (s *State) Resources(kind string) []model.Resource {
-	switch kind {
-	case model.KindSettings:
-		return []model.Resource{s.Settings}
-	case model.KindQueue:
-		return byName(s.Queues, func(q *model.Queue) model.Resource { return q })
-	case model.KindPolicy:
-		return byName(s.Policies, func(p *Policy) model.Resource { return p.Spec })
-	case model.KindInstanceType:
-		return byName(s.instanceTypes, func(t *model.InstanceType) model.Resource { return t })
-	}
-	return nil
-}
-
-// Resource returns nil if there is none of that kind and name.
-func (s *State) Resource(kind, name string) model.Resource {
-	for _, r := range s.Resources(kind) {
-		if _, candidate := r.Identity(); candidate == name {
-			return r
-		}
-	}
-	return nil
-}
-
-func byName[T any](named map[string]T, spec func(T) model.Resource) []model.Resource {
-	var list []model.Resource
-	for _, name := range slices.Sorted(maps.Keys(named)) {
-		list = append(list, spec(named[name]))
-	}
-	return list
 }

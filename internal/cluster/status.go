@@ -14,6 +14,14 @@ func (j *Job) Status() model.Job {
 	status := model.Job{
 		ID: j.ID.String(), Name: j.Spec.Name, User: j.User, Queue: j.Spec.Queue, State: j.State, Reason: j.Reason, ExitCode: j.ExitCode(),
 		Attempts: make([]model.Attempt, len(j.Attempts)), SubmittedAt: j.Submitted.UTC(), FinishedAt: j.Finished.Optional(), Spec: *j.Spec,
+		Cost: j.Spent,
+	}
+	if index, isChild := j.ID.Index(); isChild {
+		status.ArrayIndex, status.Spec.DependsOn = &index, nil
+	} else if j.Array != nil {
+		if status.Array = j.ArrayStatus(); j.State == model.Stopping {
+			status.Reason = j.Array.Closed.Reason
+		}
 	}
 	for i, a := range j.Attempts {
 		status.Attempts[i] = a.Status()
@@ -25,6 +33,22 @@ func (j *Job) Status() model.Job {
 		}
 	}
 	return status
+}
+
+// ArrayStatus is nil for a job that is not an array.
+func (j *Job) ArrayStatus() *model.ArrayStatus {
+	a := j.Array
+	if a == nil {
+		return nil
+	}
+	counts := map[model.JobState]int{model.Succeeded: a.Succeeded.Len(), model.Failed: a.Unsuccessful.Len() - a.Cancelled, model.Cancelled: a.Cancelled}
+	counts[model.Queued], counts[model.Blocked] = j.Unborn()
+	a.Live.Scan(func(_ int, child *Job) bool {
+		counts[child.State]++
+		return true
+	})
+	maps.DeleteFunc(counts, func(_ model.JobState, count int) bool { return count == 0 })
+	return &model.ArrayStatus{Size: a.Size, Counts: counts, Unsuccessful: a.Unsuccessful.String()}
 }
 
 // ExitCode is that of the task that failed first, and otherwise that of rank 0.
@@ -81,11 +105,11 @@ func (s *Slot) Describe(h *model.Hardware) model.Task {
 func (n *Node) Status() model.Node {
 	status := model.Node{
 		NodeSpec: n.NodeSpec, State: model.NodeReady, Jobs: []string{}, DrainDeadline: n.DrainDeadline.Optional(),
-		FreeGPUs: n.Free.GPUs(&n.Hardware), FreeCPUs: n.Free.CPUs, FreeMemory: n.Free.Memory,
+		FreeGPUs: n.Free.GPUs(&n.Hardware), FreeCPUs: n.Free.CPUs, FreeMemory: n.Free.Memory, Interrupted: n.Interrupted,
 	}
 	switch {
 	case n.Lost:
-		status.State = model.NodeLost
+		status.State, status.FreeGPUs, status.FreeCPUs, status.FreeMemory = model.NodeLost, 0, 0, 0
 	case n.Draining && len(n.Tasks) > 0:
 		status.State = model.NodeDraining
 	case n.Draining:
@@ -93,6 +117,9 @@ func (n *Node) Status() model.Node {
 	}
 	for _, t := range n.Tasks {
 		status.Jobs = append(status.Jobs, t.ID.Job.String())
+	}
+	for _, r := range n.Reservations {
+		status.Reservations = append(status.Reservations, r.Spec.Name)
 	}
 	if n.HeldFor != nil {
 		status.HeldFor = n.HeldFor.ID.String()

@@ -58,5 +58,28 @@ func (s *State) PendingOverdue(now Time) []*Job { return s.pending.due(now) }
 // TimedOut lists the running jobs whose timeout has passed.
 func (s *State) TimedOut(now Time) []*Job { return s.timeouts.due(now) }
 
-// NextDeadline is the first max_pending or timeout after now.
-func (s *State) NextDeadline(now Time) Time { return min(s.pending.next(now), s.timeouts.next(now)) }
+// OverCost lists the running jobs that have reached their max_cost.
+func (s *State) OverCost(now Time) []*Job { return s.costLimits.due(now) }
+
+// NextDeadline is the first max_pending, timeout, max_cost, after or end of a backoff that comes after now.
+func (s *State) NextDeadline(now Time) Time {
+	return min(s.pending.next(now), s.timeouts.next(now), s.costLimits.next(now), s.ripening.next(now))
+}
+
+// NextContractEnd is Never when no contract is running.
+func (s *State) NextContractEnd() Time { return s.contracts.next(0) }
+
+// Advance ends the contracts, backoffs and afters that have run out by now, and reports whether there
+// were any. It only refreshes what follows from the log and the time, so readers may call it at any time.
+func (s *State) Advance(now Time) bool {
+	changed := false
+	for first, ok := s.contracts.first(); ok && first.at <= now; first, ok = s.contracts.first() {
+		s.setStanding(first.job.Live(), exposed)
+		changed = true
+	}
+	for first, ok := s.ripening.first(); ok && first.at <= now; first, ok = s.ripening.first() {
+		s.ripen(first.job, now)
+		changed = true
+	}
+	return changed
+}

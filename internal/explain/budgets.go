@@ -29,7 +29,7 @@ func (v *View) Budgets() []model.BudgetStatus {
 		for _, b := range policy.Budgets {
 			allocation, used := ranking.Allocation(b)/float64(model.GPUHour), b.Account.Used(v.now).Hours()
 			list = append(list, model.BudgetStatus{
-				Policy: name, Name: b.Account.Path, Leaf: b.Leaf(), Share: b.Spec.Share, Fraction: b.Fraction,
+				Policy: name, Name: b.Account.Path, Leaf: b.Leaf(), Meter: policy.Spec.Meter, Share: b.Spec.Share, Fraction: b.Fraction,
 				AllocationGPUs: ranking.AllocationGPUs(b), AllocationGPUHours: allocation,
 				UsedGPUHours: used, PledgedGPUHours: b.Account.Pledged(v.now).Hours(), BalanceGPUHours: allocation - used,
 				MaxGPUHours: b.Spec.MaxGPUHours, Ratio: ranking.Ratio(b), Rank: ranking.Place(b),

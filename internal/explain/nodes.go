@@ -12,6 +12,12 @@ import (
 // verdicts gives each verdict its stable code, and its words for one node and for several.
 var verdicts = [fit.Verdicts]struct{ code, one, several string }{
 	fit.OtherInstanceType:  {"instance_type", "is of another instance type", "are of another instance type"},
+	fit.OtherPool:          {"pool", "is in a pool that the queue does not use", "are in pools that the queue does not use"},
+	fit.TypeNotAllowed:     {"type_not_allowed", "is of a type that the queue does not allow", "are of types that the queue does not allow"},
+	fit.Incompatible:       {"requires", "lacks what the job requires", "lack what the job requires"},
+	fit.PoolDisabled:       {"pool_disabled", "is in a disabled pool", "are in a disabled pool"},
+	fit.Unreserved:         {"unreserved", "is outside the reservation", "are outside the reservation"},
+	fit.Reserved:           {"reserved", "is set aside for a reservation", "are set aside for reservations"},
 	fit.OtherGPUModel:      {"gpu_model", "has another GPU model", "have another GPU model"},
 	fit.TooFewGPUs:         {"gpus", "has too few GPUs", "have too few GPUs"},
 	fit.TooLittleGPUMemory: {"gpu_memory", "has too little memory on a GPU", "have too little memory on a GPU"},
@@ -63,7 +69,7 @@ func phrase(s *fit.Survey, verdict fit.Verdict) string {
 // shortage explains an option that suitable nodes could run, but not now.
 func shortage(s *fit.Survey) (model.ReasonCode, string) {
 	var parts []string
-	for verdict := fit.Lost; verdict < fit.Verdicts; verdict++ {
+	for verdict := fit.PoolDisabled; verdict < fit.Verdicts; verdict++ {
 		if nodes := s.Counts[verdict]; nodes > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", nodes, phrase(s, verdict)))
 		}
@@ -71,9 +77,17 @@ func shortage(s *fit.Survey) (model.ReasonCode, string) {
 	detail, count := strings.Join(parts, ", "), s.Option.Count
 	enoughInTotal := s.Free.GPUs >= s.NeedGPUs*model.Milli(count) &&
 		s.Free.CPUs >= s.Need.CPUs*model.Milli(count) && s.Free.Memory >= s.Need.Memory*model.Size(count)
+	open := 0
+	for verdict := fit.BusyGPUs; verdict < fit.Verdicts; verdict++ {
+		open += s.Counts[verdict]
+	}
 	switch {
 	case s.Reserved >= count:
 		return model.ReasonRank, detail
+	case open < count && s.Counts[fit.PoolDisabled] > 0:
+		return model.ReasonPoolDisabled, detail
+	case s.Option.Reservation != "" || open < count && s.Counts[fit.Reserved] > 0:
+		return model.ReasonReservation, detail
 	case enoughInTotal:
 		return model.ReasonFragmented, detail
 	}
@@ -98,6 +112,11 @@ func neverFits(s *fit.Survey) string {
 	}
 	switch {
 	case nodes == 0:
+		for _, verdict := range []fit.Verdict{fit.Incompatible, fit.TypeNotAllowed, fit.OtherPool} {
+			if count := s.Counts[verdict]; count > 0 {
+				return fmt.Sprintf("it needs %s, and no %s is open to it: %d %s", needs(o), kind, count, phrase(s, verdict))
+			}
+		}
 		return fmt.Sprintf("it needs %s, and the cluster has no %s", needs(o), kind)
 	case s.Suitable > 0:
 		return fmt.Sprintf("it needs %s, but the largest zone has %d that %s", needs(o), s.Suitable, plural(s.Suitable, "suits", "suit"))
@@ -126,6 +145,9 @@ func needs(o *cluster.Option) string {
 		words = append(words, o.InstanceType)
 	}
 	words = append(words, plural(o.Count, "node", "nodes in one zone"))
+	if o.Reservation != "" {
+		words = append(words, "of the reservation", o.Reservation)
+	}
 	if amounts := amounts(o); len(amounts) > 0 {
 		words = append(words, "with", strings.Join(amounts, ", ")+plural(o.Count, "", " each"))
 	}

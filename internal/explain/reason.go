@@ -14,10 +14,16 @@ import (
 
 // Reason says why a job is waiting.
 func (v *View) Reason(j *cluster.Job) model.Reason {
-	if j.Claim != nil {
+	switch {
+	case j.State == model.Blocked:
+		return v.blockedReason(j, -1)
+	case j.Array != nil:
+		return v.Reason(Leading(j))
+	case j.Paused:
+		return backoffReason(j)
+	case j.Claim != nil:
 		return claimReason(j.Claim)
-	}
-	if j.Hold != nil {
+	case j.Hold != nil:
 		return v.work(j)
 	}
 	key := situation{j.LineKey(), j.Terms}
@@ -36,16 +42,33 @@ func (v *View) Expiry(j *cluster.Job) model.Reason {
 	}
 }
 
-// work takes its code from the first preference that could ever run, and gives every preference's message.
+// Abandonment is the reason of a job that is given up as stuck, or because every preference is ruled out.
+func (v *View) Abandonment(j *cluster.Job, stuckFor *model.Duration) model.Reason {
+	last := v.work(j)
+	if stuckFor != nil {
+		return model.Reason{Code: model.ReasonStuck, Message: fmt.Sprintf("for %s nothing could have run it (%s: %s)", stuckFor, last.Code, last.Message)}
+	}
+	if last.Code != model.ReasonMaxCost {
+		last.Code = model.ReasonDeadline
+	}
+	return last
+}
+
+// promise puts first the codes of the preferences that are nearest to running.
+func promise(code model.ReasonCode) int {
+	return slices.Index([]model.ReasonCode{model.ReasonReservation, model.ReasonAfter, model.ReasonDeadline, model.ReasonMaxCost, model.ReasonNeverFits}, code)
+}
+
+// work takes its code from the first preference that is not ruled out, and gives every preference's message.
 func (v *View) work(j *cluster.Job) model.Reason {
 	code := model.ReasonNeverFits
 	var messages []string
-	for option := range j.Shape.Options {
+	for _, option := range v.planner.Order(j) {
 		reason := v.optionReason(j, option, v.survey(j, option))
 		if reason == nil {
 			return model.Reason{Code: model.ReasonScheduling, Message: numbered(j, option, "it fits, and waits for the matcher")}
 		}
-		if code == model.ReasonNeverFits {
+		if promise(reason.Code) < promise(code) {
 			code = reason.Code
 		}
 		messages = append(messages, numbered(j, option, reason.Message))
@@ -75,39 +98,60 @@ func claimReason(c *cluster.Claim) model.Reason {
 }
 
 func (v *View) survey(j *cluster.Job, option int) *fit.Survey {
-	return fit.Take(v.state, &j.Shape.Options[option], v.planner.Gate(j))
+	return fit.Take(v.state, &j.Shape.Options[option], v.planner.Gate(j, option))
 }
 
 // optionReason is nil if the option fits now.
 func (v *View) optionReason(j *cluster.Job, option int, survey *fit.Survey) *model.Reason {
-	o := survey.Option
-	if survey.Suitable < o.Count {
+	o, demand, offers := survey.Option, v.planner.Demand(j, option), v.planner.Offers(j, option)
+	barred := v.barReason(j, option)
+	if survey.Suitable < o.Count && len(offers) == 0 && (barred == nil || barred.Code == model.ReasonAfter) {
 		return &model.Reason{Code: model.ReasonNeverFits, Message: "can never fit: " + neverFits(survey)}
 	}
-	if capped := v.planner.Capping(j, o); capped != nil {
-		return v.capReason(j, capped, v.planner.Demand(o).LeastRate)
+	if barred != nil {
+		return barred
 	}
-	if survey.Fitting >= o.Count {
-		if rate := v.planner.Demand(o).MostRate; v.planner.OnIdle(j, option) == nil {
-			// Only the heavier hardware is free, and the cap cannot pay for that.
-			return v.capReason(j, fairshare.Capping(j, rate, v.now), rate)
-		}
+	if capped := v.planner.Capping(j, option); capped != nil {
+		return v.capReason(j, capped, demand.LeastRate)
+	}
+	if survey.Fitting >= o.Count && v.planner.OnIdle(j, option) != nil {
 		return nil
 	}
+	if limited := v.limitReason(j, option, survey.Fitting >= o.Count); limited != nil {
+		return limited
+	}
+	if survey.Fitting >= o.Count {
+		// Only the heavier or dearer hardware is free.
+		if capped := fairshare.Capping(j, demand.MostRate, v.now); capped != nil {
+			return v.capReason(j, capped, demand.MostRate)
+		}
+		return &model.Reason{Code: model.ReasonMaxCost, Message: fmt.Sprintf("on the nodes that are free it would cost more than the %s that it may", j.Allowance)}
+	}
 	code, detail := shortage(survey)
-	if j.Account != nil && code != model.ReasonRank {
+	if j.Account != nil && code != model.ReasonRank && demand.Possible {
 		code, detail = v.underPolicy(j, option, code, detail)
+	}
+	if len(offers) > 0 {
+		code, detail = v.withGrowth(j, option, code, detail)
 	}
 	return &model.Reason{Code: code, Message: "needs " + needs(o) + ": " + detail}
 }
 
 func (v *View) capReason(j *cluster.Job, b *cluster.Budget, rate model.Milli) *model.Reason {
-	message := fmt.Sprintf("%s has used or pledged %.4g GPU-hours of its cap of %g in the window",
-		b.Account.Path, (b.Account.Used(v.now) + b.Account.Pledged(v.now)).Hours(), *b.Spec.MaxGPUHours)
+	message := fmt.Sprintf("%s has used or pledged %.4g %s of its cap of %g in the window",
+		b.Account.Path, (b.Account.Used(v.now) + b.Account.Pledged(v.now)).Hours(), Hours(b.Policy.Spec.Meter), *b.Spec.MaxGPUHours)
 	if j.Contract > 0 {
 		message += fmt.Sprintf(", and this contract needs %.4g", cluster.Cost(rate, j.Contract).Hours())
 	}
 	return &model.Reason{Code: model.ReasonBudget, Message: message}
+}
+
+// Hours names the unit of a policy's figures.
+func Hours(meter model.Meter) string {
+	if meter == model.MeterCPUs {
+		return "CPU-hours"
+	}
+	return "GPU-hours"
 }
 
 // underPolicy says what keeps a budgeted job from taking the room: contracts, rank, or a missing ledger.
@@ -122,18 +166,22 @@ func (v *View) underPolicy(j *cluster.Job, option int, code model.ReasonCode, de
 	if v.planner.CanMakeRoom(j, option) {
 		return code, detail + "; it would have to displace other jobs"
 	}
-	yielding, protected, firstEnd := map[string]int{}, 0, cluster.Never
+	yielding, protected, firstEnd := map[int]int{}, 0, cluster.Never
 	var room cluster.Room
-	for _, m := range v.planner.Demand(o).Matches {
+	gate := v.planner.Gate(j, option)
+	for _, m := range v.planner.Demand(j, option).Matches {
 		nodes := 0
 		for _, n := range m.Group.Nodes {
+			if gate.Bars(n) != fit.Fits {
+				continue
+			}
 			room.Set(&n.Settled)
 			for _, task := range n.Tasks {
 				switch a := task.Attempt; {
 				case a.Stop != nil || a.Job.Account == nil && !a.Job.Unbudgeted():
 				case a.Job.Unbudgeted() || a.ContractEnd() <= v.now:
 					room.Release(&task.Slot)
-				default:
+				case a.Job.Contract > 0:
 					protected, firstEnd = protected+1, min(firstEnd, a.ContractEnd())
 				}
 			}
@@ -141,9 +189,9 @@ func (v *View) underPolicy(j *cluster.Job, option int, code model.ReasonCode, de
 				nodes++
 			}
 		}
-		if yielding[m.Group.Zone] += nodes; yielding[m.Group.Zone] >= o.Count {
-			return model.ReasonRank, fmt.Sprintf("%s; at a ratio of %.3g and with this contract, %s does not rank enough better to displace the jobs that are past theirs",
-				detail, v.planner.Ranking(policy).Ratio(j.Account.Budget), j.Account.Path)
+		if yielding[m.Group.Domain] += nodes; yielding[m.Group.Domain] >= o.Count {
+			return model.ReasonRank, fmt.Sprintf("%s; at a ratio of %.3g with this contract counted, %s does not rank enough better to displace the jobs that are past theirs",
+				detail, v.planner.RatioWith(j, option), j.Account.Path)
 		}
 	}
 	if protected > 0 {

@@ -5,9 +5,11 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/fairshare"
 	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -40,7 +42,7 @@ func With(s *cluster.State, now cluster.Time, planner *plan.Planner) *View {
 // Job describes a job, with its reason if it waits.
 func (v *View) Job(j *cluster.Job) model.Job {
 	status := j.Status()
-	if j.State == model.Queued {
+	if status.Cost = j.CostAt(v.now); j.Waits() {
 		status.Reason = new(v.Reason(j))
 	}
 	return status
@@ -49,10 +51,19 @@ func (v *View) Job(j *cluster.Job) model.Job {
 // Why explains a job in any state.
 func (v *View) Why(j *cluster.Job) model.Explanation {
 	e := Past(v.Job(j))
+	if j.Array != nil {
+		return v.whyArray(j, e)
+	}
+	if j.State == model.Blocked {
+		e.WaitedSeconds = float64(v.now-j.Submitted) / 1000
+	}
 	if j.State != model.Queued {
 		return e
 	}
-	e.Selection, e.WaitedSeconds = nil, float64(v.now-j.WaitingSince)/1000
+	if e.Selection, e.WaitedSeconds = nil, float64(max(v.now-j.WaitingSince, 0))/1000; j.Paused {
+		e.EstimatedStart, e.EstimateBasis = j.WaitingSince.Optional(), "at the earliest, when the backoff ends"
+		return e
+	}
 	for option := range j.Shape.Options {
 		e.Preferences = append(e.Preferences, v.preferenceFit(j, option))
 	}
@@ -91,6 +102,12 @@ func (v *View) DryRun(user string, job admit.Job) model.Explanation {
 	j := v.state.Draft(user, job.Spec, job.Policy, v.now)
 	e := v.Why(j)
 	e.Job = ""
+	if len(job.Spec.DependsOn) > 0 {
+		if awaited := v.state.Awaited(j, 0, mostAwaited); len(awaited) > 0 {
+			e.State, e.Reason, e.EstimatedStart, e.EstimateBasis = model.Blocked, new(awaitedReason(awaited, len(awaited))), nil, ""
+			return e
+		}
+	}
 	if p := v.planner.Decide(j, true); p != nil {
 		e.Selection = new(v.state.Selection(j, &p.Placement, v.Skipped(j, p.Option), v.now))
 		if p.Immediate {
@@ -102,23 +119,37 @@ func (v *View) DryRun(user string, job admit.Job) model.Explanation {
 	return e
 }
 
-// Warnings has a line for each preference that no present node could run.
+// Warnings has a line for each preference that could not start even if nothing else ran.
 func (v *View) Warnings(j *cluster.Job) []string {
 	var warnings []string
 	for option := range j.Shape.Options {
-		if !v.planner.Demand(&j.Shape.Options[option]).Possible {
-			if reason := v.optionReason(j, option, v.survey(j, option)); reason.Code == model.ReasonNeverFits {
-				warnings = append(warnings, numbered(j, option, reason.Message))
-			}
+		if reason := v.warning(j, option); reason != nil {
+			warnings = append(warnings, numbered(j, option, reason.Message))
 		}
 	}
 	return warnings
 }
 
-// Skipped says why each preference before the chosen one is passed over.
+func (v *View) warning(j *cluster.Job, option int) *model.Reason {
+	rate := v.planner.Demand(j, option).LeastRate
+	if capped := fairshare.Outsized(j, rate); capped != nil {
+		return v.capReason(j, capped, rate)
+	}
+	if !v.planner.OptionStuck(j, option) {
+		return nil
+	}
+	// Nodes that are lost or draining are expected back.
+	if reason := v.optionReason(j, option, v.survey(j, option)); reason != nil && reason.Code != model.ReasonCapacity && reason.Code != model.ReasonFragmented {
+		return reason
+	}
+	return nil
+}
+
+// Skipped says why each preference that is tried before the chosen one is passed over.
 func (v *View) Skipped(j *cluster.Job, chosen int) []model.Skipped {
 	var skipped []model.Skipped
-	for option := range chosen {
+	order := v.planner.Order(j)
+	for _, option := range order[:slices.Index(order, chosen)] {
 		o := &j.Shape.Options[option]
 		reason := v.optionReason(j, option, v.survey(j, option))
 		if reason == nil {

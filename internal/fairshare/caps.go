@@ -25,6 +25,19 @@ func capOf(b *cluster.Budget) model.GPUTime {
 	return model.GPUTime(math.Round(*b.Spec.MaxGPUHours * float64(model.GPUHour)))
 }
 
+// Outsized returns a budget whose whole cap is less than the job's contract at this rate, or nil.
+func Outsized(j *cluster.Job, rate model.Milli) *cluster.Budget {
+	if j.Account == nil {
+		return nil
+	}
+	for _, b := range j.Account.Budget.Path {
+		if b.Spec.MaxGPUHours != nil && cluster.Cost(rate, j.Contract) > capOf(b) {
+			return b
+		}
+	}
+	return nil
+}
+
 // Capping returns the budget whose hard cap keeps the job from starting at this rate, or nil.
 func Capping(j *cluster.Job, rate model.Milli, now cluster.Time) *cluster.Budget {
 	if j.Account == nil || rate == 0 {

@@ -16,10 +16,27 @@ type candidate struct {
 	need cluster.Need
 }
 
-// Place lays count tasks out on devices that are available now, on different
-// nodes of one zone, or returns nil. A gang gets one instance type if it can.
+// Place lays count tasks out on devices that are available now, on different nodes of one zone
+// and pool, in the first tier that has room, or returns nil. A gang gets one instance type if it can.
 func Place(matches []Match, count int, gate Gate) []cluster.Slot {
-	type domain struct{ zone, instanceType string }
+	for len(matches) > 0 {
+		end := 1
+		for end < len(matches) && matches[end].Tier == matches[0].Tier {
+			end++
+		}
+		if slots := placeInTier(matches[:end], count, gate); slots != nil {
+			return slots
+		}
+		matches = matches[end:]
+	}
+	return nil
+}
+
+func placeInTier(matches []Match, count int, gate Gate) []cluster.Slot {
+	type domain struct {
+		number       int
+		instanceType string
+	}
 	var found map[domain][]candidate
 	var mixed []candidate
 	for c := range candidates(matches, count, gate) {
@@ -29,7 +46,7 @@ func Place(matches []Match, count int, gate Gate) []cluster.Slot {
 		if found == nil {
 			found = map[domain][]candidate{}
 		}
-		uniform, zone := domain{c.node.Zone, c.node.InstanceType}, domain{zone: c.node.Zone}
+		uniform, zone := domain{c.node.Group.Domain, c.node.InstanceType}, domain{number: c.node.Group.Domain}
 		found[uniform], found[zone] = append(found[uniform], c), append(found[zone], c)
 		if len(found[uniform]) == count {
 			return slots(found[uniform]...)

@@ -12,7 +12,7 @@ type Survey struct {
 	Option *cluster.Option
 	// Counts add up to the number of nodes.
 	Counts [Verdicts]int
-	// Suitable, Fitting and Reserved are the most nodes that one zone has: whose
+	// Suitable, Fitting and Reserved are the most nodes that one zone of one pool has: whose
 	// hardware suits, that fit now, and that would fit but for holds and claims.
 	Suitable, Fitting, Reserved int
 	// Largest has the most of each amount that any node of the right type and model has.
@@ -20,7 +20,7 @@ type Survey struct {
 	// Need is that on the first suitable hardware, and NeedGPUs the same in GPUs.
 	Need     cluster.Need
 	NeedGPUs model.Milli
-	// Free adds up what the open, suitable nodes have left, and Most is the most on one.
+	// Free adds up what the suitable nodes that are open to it have left, and Most is the most on one.
 	Free, Most Amounts
 	// HeldFor is the first job whose hold keeps this one out.
 	HeldFor *cluster.Job
@@ -36,13 +36,13 @@ type Amounts struct {
 func Take(s *cluster.State, o *cluster.Option, gate Gate) *Survey {
 	v := &Survey{Option: o}
 	type tally struct {
-		zone                        string
+		domain                      int
 		suitable, fitting, reserved int
 	}
 	var zones []tally
 	for _, g := range s.Groups {
-		need, verdict := Suits(o, &g.Hardware)
-		if verdict > OtherGPUModel {
+		need, verdict := Suits(o, s.Queues[o.Queue], &g.Hardware)
+		if verdict > Incompatible {
 			v.Largest.GPUs, v.Largest.GPUMemory = max(v.Largest.GPUs, g.GPUs), max(v.Largest.GPUMemory, g.GPUMemory)
 			v.Largest.CPUs, v.Largest.Memory = max(v.Largest.CPUs, g.CPUs), max(v.Largest.Memory, g.Memory)
 		}
@@ -53,9 +53,9 @@ func Take(s *cluster.State, o *cluster.Option, gate Gate) *Survey {
 		if zones == nil {
 			v.Need, v.NeedGPUs = need, need.GPUsOn(&g.Hardware)
 		}
-		at := slices.IndexFunc(zones, func(t tally) bool { return t.zone == g.Zone })
+		at := slices.IndexFunc(zones, func(t tally) bool { return t.domain == g.Domain })
 		if at < 0 {
-			at, zones = len(zones), append(zones, tally{zone: g.Zone})
+			at, zones = len(zones), append(zones, tally{domain: g.Domain})
 		}
 		zone := &zones[at]
 		for _, n := range g.Nodes {
@@ -79,7 +79,7 @@ func (v *Survey) count(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
 	if verdict == Held && v.HeldFor == nil {
 		v.HeldFor = n.HeldFor
 	}
-	if !n.Open() {
+	if verdict < BusyGPUs {
 		return verdict
 	}
 	v.Free.GPUs += n.Free.GPUs(&n.Hardware)

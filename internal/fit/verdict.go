@@ -2,6 +2,9 @@
 package fit
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -9,16 +12,22 @@ import (
 // Verdict is the first test that a node fails for a request, or Fits.
 type Verdict int
 
-// The verdicts, in the order of their tests. Those before Lost depend on the hardware alone.
+// The verdicts, in the order of their tests. Those before PoolDisabled depend on the hardware alone.
 const (
 	OtherInstanceType Verdict = iota
+	OtherPool
+	TypeNotAllowed
 	OtherGPUModel
+	Incompatible
 	TooFewGPUs
 	TooLittleGPUMemory
 	TooFewCPUs
 	TooLittleMemory
+	PoolDisabled
 	Lost
 	Draining
+	Unreserved
+	Reserved
 	BusyGPUs
 	BusyCPUs
 	BusyMemory
@@ -29,16 +38,40 @@ const (
 	Verdicts
 )
 
-// Gate reports whether a node that is held for another job lets this need in. It is asked only about held nodes.
-type Gate func(*cluster.Node, cluster.Need) bool
+// Gate is how reservations and holds treat one option of one job.
+type Gate interface {
+	// Bars returns Unreserved for a node outside the option's reservation, Reserved for one that is kept for another, or Fits.
+	Bars(*cluster.Node) Verdict
+	// Admits reports whether a node that is held for a job lets this need in.
+	Admits(*cluster.Node, cluster.Need) bool
+}
+
+// Lacks names the first of the requirements that the hardware does not meet, or returns "".
+func Lacks(h *model.Hardware, r *model.Requirements) string {
+	switch {
+	case h.GPUMemory < r.GPUMemory:
+		return "gpu_memory"
+	case h.ComputeCapability < r.ComputeCapability:
+		return "compute_capability"
+	case !h.Labels.Include(r.Labels):
+		return "labels"
+	}
+	return ""
+}
 
 // Suits returns Fits if an idle node with this hardware could run a task of the option, and what the task would need.
-func Suits(o *cluster.Option, h *model.Hardware) (cluster.Need, Verdict) {
-	if o.InstanceType != "" && o.InstanceType != h.InstanceType {
+func Suits(o *cluster.Option, queue *model.Queue, h *model.Hardware) (cluster.Need, Verdict) {
+	switch {
+	case o.InstanceType != "" && o.InstanceType != h.InstanceType:
 		return cluster.Need{}, OtherInstanceType
-	}
-	if !o.AcceptsModel(h.GPUModel) {
+	case !cluster.UsesPool(queue, h.Pool):
+		return cluster.Need{}, OtherPool
+	case !cluster.AllowsType(queue, h.InstanceType):
+		return cluster.Need{}, TypeNotAllowed
+	case !o.AcceptsModel(h.GPUModel):
 		return cluster.Need{}, OtherGPUModel
+	case Lacks(h, &o.Requires) != "":
+		return cluster.Need{}, Incompatible
 	}
 	switch need := o.NeedOn(h); {
 	case need.Cards > h.GPUs:
@@ -56,13 +89,17 @@ func Suits(o *cluster.Option, h *model.Hardware) (cluster.Need, Verdict) {
 
 // judge tests a node whose hardware suits. Placing and explaining both go through it.
 func judge(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
-	switch {
+	switch barred := gate.Bars(n); {
+	case !n.Group.In.Enabled():
+		return PoolDisabled
 	case n.Lost:
 		return Lost
 	case n.Draining:
 		return Draining
+	case barred != Fits:
+		return barred
 	case n.Available.Meets(need):
-		if n.HeldFor != nil && !gate(n, need) {
+		if n.HeldFor != nil && !gate.Admits(n, need) {
 			return Held
 		}
 		return Fits
@@ -80,30 +117,29 @@ func judge(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
 type Match struct {
 	Group *cluster.Group
 	Need  cluster.Need
+	// Tier is the place of the group's pool in the queue's list. Without a list all have the same.
+	Tier int
 }
 
-// Matches lists the groups that suit an option.
+// Matches lists the groups of enabled pools that suit an option, by tier.
 func Matches(s *cluster.State, o *cluster.Option) []Match {
 	var matches []Match
+	queue := s.Queues[o.Queue]
 	for _, g := range s.Groups {
-		if need, verdict := Suits(o, &g.Hardware); verdict == Fits {
-			matches = append(matches, Match{g, need})
+		if need, verdict := Suits(o, queue, &g.Hardware); verdict == Fits && g.In.Enabled() {
+			matches = append(matches, Match{g, need, slices.Index(queue.Pools, g.Pool)})
 		}
 	}
+	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(a.Tier, b.Tier) })
 	return matches
 }
 
-// LargestZone is the most matching nodes that one zone has, as counted by size.
-func LargestZone(matches []Match, size func(*cluster.Group) int) int {
-	largest := 0
+// LargestDomain is the most matching nodes that one zone of one pool has, as counted by size.
+func LargestDomain(matches []Match, size func(*cluster.Group) int) int {
+	largest, sizes := 0, map[int]int{}
 	for _, m := range matches {
-		inZone := 0
-		for _, other := range matches {
-			if other.Group.Zone == m.Group.Zone {
-				inZone += size(other.Group)
-			}
-		}
-		largest = max(largest, inZone)
+		sizes[m.Group.Domain] += size(m.Group)
+		largest = max(largest, sizes[m.Group.Domain])
 	}
 	return largest
 }

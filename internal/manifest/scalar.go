@@ -32,6 +32,10 @@ func expectation(t reflect.Type) (expected, hint string) {
 		return "a size", "sizes are written as 512MiB, 80GiB or 2Gi"
 	case reflect.TypeFor[model.Milli]():
 		return "a number", "give a number such as 2 or 0.25"
+	case reflect.TypeFor[model.Money]():
+		return "an amount", "give a number such as 40 or 12.50"
+	case reflect.TypeFor[model.Moment]():
+		return "a time", "give a time such as 2027-01-31T09:00:00Z, or a duration from now such as 6h"
 	case reflect.TypeFor[time.Time]():
 		return "a time", "give the date, time and zone, as in 2027-01-31T09:00:00Z"
 	}
@@ -48,7 +52,7 @@ func expectation(t reflect.Type) (expected, hint string) {
 
 // setScalar reads text by the type that receives it, so that quotes never matter.
 func setScalar(v reflect.Value, text string) error {
-	if v.Kind() != reflect.String && v.Kind() != reflect.Struct && v.Kind() != reflect.Slice && len(text) > maxQuantityBytes {
+	if v.Kind() != reflect.String && v.Kind() != reflect.Slice && len(text) > maxQuantityBytes {
 		return fmt.Errorf("%q is too long", excerpt(text))
 	}
 	switch target := v.Addr().Interface().(type) {

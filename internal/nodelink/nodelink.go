@@ -52,8 +52,9 @@ type Orders struct {
 	// It is empty when the node is unknown or lost, and such orders are full and list nothing.
 	// An agent then kills what it runs, waits for the exits, and proposes cluster.JoinNode.
 	Agent string `json:"agent,omitempty"`
-	// Hardware is what is registered, in full orders. An agent that has other hardware proposes JoinNode.
+	// Hardware and Address are what is registered, in full orders. An agent that has others proposes JoinNode.
 	Hardware *model.Hardware `json:"hardware,omitempty"`
+	Address  string          `json:"address,omitempty"`
 	// HeartbeatEvery follows from the cluster's node lease.
 	HeartbeatEvery model.Duration `json:"heartbeat_every"`
 
@@ -72,6 +73,13 @@ type Task struct {
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
 	Workdir string            `json:"workdir,omitempty"`
+	Mounts  []model.Mount     `json:"mounts,omitempty"`
+	// ArraySize is set for a child of an array, whose index is in its id.
+	ArraySize int `json:"array_size,omitempty"`
+	// MainAddress is that of rank 0's node. Rank 0's agent picks a free port and reports it with
+	// the task's start. Only then are the other ranks ordered to run, with it as MainPort.
+	MainAddress string `json:"main_address,omitempty"`
+	MainPort    int    `json:"main_port,omitempty"`
 	// Nodes is the size of the gang.
 	Nodes int            `json:"nodes"`
 	Slot  cluster.Slot   `json:"slot"`

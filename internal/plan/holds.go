@@ -11,27 +11,31 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// Gate says which nodes that are held for other jobs let this one in.
-func (p *Planner) Gate(j *cluster.Job) fit.Gate {
-	return func(n *cluster.Node, need cluster.Need) bool {
-		holder := n.HeldFor
-		switch {
-		case holder == j:
-			return true
-		case holder.Unbudgeted() != j.Unbudgeted():
-			// Unbudgeted work yields at once, and its own holds bind only its like.
-			return true
-		case holder.Hold.Start != cluster.Never && p.leavesBy(j, holder) <= holder.Hold.Start:
-			return true
-		case preemptible(j, holder) && !overdue(holder, p.now):
-			// A team that is behind need not wait for the hold of one that is not.
-			r := p.Ranking(j.Account.Budget.Policy)
-			if r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) || defersTo(r, holder, j) {
-				return true
-			}
-		}
-		return leavesRoom(n, need, holder.Shape.Options[holder.Hold.Option].NeedOn(&n.Hardware))
+// passes reports whether a job may take what is held for another.
+func (p *Planner) passes(j, holder *cluster.Job) bool {
+	switch {
+	case holder == j || p.Outranks(j, holder):
+		return true
+	case j.Unbudgeted() && !holder.Unbudgeted():
+		// It yields at once.
+		return true
+	case holder.Hold.Start != cluster.Never && p.leavesBy(j, holder) <= holder.Hold.Start:
+		return true
+	case preemptible(j, holder) && !overdue(holder, p.now):
+		// A team that is behind need not wait for the hold of one that is not.
+		r := p.Ranking(j.Account.Budget.Policy)
+		return r.Behind(j.Account.Budget) && !r.Behind(holder.Account.Budget) || defersTo(r, holder, j)
 	}
+	return false
+}
+
+// Outranks reports whether a job goes before another whatever either has waited: any
+// job before an unbudgeted one, and otherwise that of a queue with a higher priority.
+func (p *Planner) Outranks(j, other *cluster.Job) bool {
+	if j.Unbudgeted() != other.Unbudgeted() {
+		return other.Unbudgeted()
+	}
+	return j.Spec.Queue != other.Spec.Queue && p.state.Queues[j.Spec.Queue].Priority > p.state.Queues[other.Spec.Queue].Priority
 }
 
 // Patience is how long budgets that rank better may pass a budgeted job. It has an
@@ -100,9 +104,14 @@ type prospect struct {
 
 // Outlook picks the nodes for a hold, for the first preference that has enough
 // nodes which nobody else holds. It returns nil if none has. With asHolder it
-// counts on the rights that a hold gives.
+// counts on the rights that a hold gives. A job that is short of a limit gets no nodes, which would only stand idle.
 func (p *Planner) Outlook(j *cluster.Job, asHolder bool) *Outlook {
-	for option := range j.Shape.Options {
+	if option, short := p.ShortOfLimits(j); short {
+		outlook := p.outlookOf(j, option, nil)
+		outlook.Start, outlook.Sure = cluster.Never, false
+		return outlook
+	}
+	for _, option := range p.Order(j) {
 		var best []prospect
 		for _, zone := range p.prospectsByZone(j, option, asHolder) {
 			if count := j.Shape.Options[option].Count; len(zone) == count && (best == nil || p.compareProspects(zone[count-1], best[count-1]) < 0) {
@@ -153,13 +162,14 @@ func (p *Planner) compareProspects(a, b prospect) int {
 func (p *Planner) prospectsByZone(j *cluster.Job, option int, asHolder bool) [][]prospect {
 	r := p.rightsOf(j, option, anyAllowed, asHolder)
 	var zones [][]prospect
-	for _, m := range p.affordable(j, &j.Shape.Options[option]) {
-		zone := slices.IndexFunc(zones, func(z []prospect) bool { return len(z) > 0 && z[0].node.Zone == m.Group.Zone })
+	gate := p.Gate(j, option)
+	for _, m := range p.withinLimits(j, option, p.affordable(j, option)) {
+		zone := slices.IndexFunc(zones, func(z []prospect) bool { return len(z) > 0 && z[0].node.Group.Domain == m.Group.Domain })
 		if zone < 0 {
 			zone, zones = len(zones), append(zones, nil)
 		}
 		for _, n := range m.Group.Nodes {
-			if n.Open() && (n.HeldFor == nil || n.HeldFor == j || n.HeldFor.Unbudgeted() && !j.Unbudgeted()) {
+			if n.Open() && gate.Bars(n) == fit.Fits && (n.HeldFor == nil || n.HeldFor == j || p.Outranks(j, n.HeldFor)) {
 				candidate, kept := p.prospectOf(&r, n, m.Need), zones[zone]
 				if len(kept) < r.nodes || p.compareProspects(candidate, kept[r.nodes-1]) < 0 {
 					at, _ := slices.BinarySearchFunc(kept, candidate, p.compareProspects)

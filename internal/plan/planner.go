@@ -17,6 +17,7 @@ type Planner struct {
 	now      cluster.Time
 	rankings map[*cluster.Policy]*fairshare.Ranking
 	demands  map[*cluster.Option]*Demand
+	orders   map[*cluster.Shape][]int
 
 	// Scratch space, since a search visits every node.
 	room      cluster.Room
@@ -53,22 +54,25 @@ func (p *Planner) Refresh(j *cluster.Job) {
 // Demand is what an option comes to on the cluster's hardware.
 type Demand struct {
 	Matches []fit.Match
-	// Possible means that one zone has enough open nodes that suit.
+	// Possible means that one zone of one pool has enough open nodes that suit.
 	Possible bool
 	// LeastGPUs and MostGPUs are for the whole gang, as are its charges LeastRate and MostRate.
 	LeastGPUs, MostGPUs, LeastRate, MostRate model.Milli
+
+	offers []Offer // nil until asked for
 }
 
 // Demand works out an option's demand once.
-func (p *Planner) Demand(o *cluster.Option) *Demand {
+func (p *Planner) Demand(j *cluster.Job, option int) *Demand {
+	o := &j.Shape.Options[option]
 	if d := p.demands[o]; d != nil {
 		return d
 	}
 	d := &Demand{Matches: fit.Matches(p.state, o)}
-	d.Possible = fit.LargestZone(d.Matches, (*cluster.Group).OpenNodes) >= o.Count
+	d.Possible = fit.LargestDomain(d.Matches, (*cluster.Group).OpenNodes) >= o.Count
 	for i, m := range d.Matches {
 		each := m.Need.GPUsOn(&m.Group.Hardware)
-		gpus, rate := each*model.Milli(o.Count), p.state.Weigh(m.Group.InstanceType, each)*model.Milli(o.Count)
+		gpus, rate := each*model.Milli(o.Count), p.state.RateOn(j.Shape.Meter, &m.Group.Hardware, m.Need)*model.Milli(o.Count)
 		if i == 0 {
 			d.LeastGPUs, d.LeastRate = gpus, rate
 		}
@@ -79,40 +83,6 @@ func (p *Planner) Demand(o *cluster.Option) *Demand {
 	return d
 }
 
-// Capping returns the budget whose hard cap rules the option out on every kind of node, or nil.
-func (p *Planner) Capping(j *cluster.Job, o *cluster.Option) *cluster.Budget {
-	return fairshare.Capping(j, p.Demand(o).LeastRate, p.now)
-}
-
-// affordable leaves out the hardware whose weight would take the job over a hard cap.
-func (p *Planner) affordable(j *cluster.Job, o *cluster.Option) []fit.Match {
-	d := p.Demand(o)
-	if !d.Possible {
-		return nil
-	}
-	if fairshare.Capping(j, d.MostRate, p.now) == nil {
-		return d.Matches
-	}
-	var matches []fit.Match
-	for _, m := range d.Matches {
-		rate := p.state.Weigh(m.Group.InstanceType, m.Need.GPUsOn(&m.Group.Hardware)) * model.Milli(o.Count)
-		if fairshare.Capping(j, rate, p.now) == nil {
-			matches = append(matches, m)
-		}
-	}
-	return matches
-}
-
-// Viable reports whether only other jobs stand between this one and a start.
-func (p *Planner) Viable(j *cluster.Job) bool {
-	for i := range j.Shape.Options {
-		if len(p.affordable(j, &j.Shape.Options[i])) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 // Debug reports whether the job is a debug job, whichever preference it gets.
 func (p *Planner) Debug(j *cluster.Job) bool {
 	if j.Account == nil || !fairshare.ShortAndNew(&j.Terms) {
@@ -120,7 +90,7 @@ func (p *Planner) Debug(j *cluster.Job) bool {
 	}
 	var gpus model.Milli
 	for i := range j.Shape.Options {
-		gpus = max(gpus, p.Demand(&j.Shape.Options[i]).MostGPUs)
+		gpus = max(gpus, p.Demand(j, i).MostGPUs)
 	}
 	return p.Ranking(j.Account.Budget.Policy).Debug(j, gpus)
 }
@@ -146,7 +116,7 @@ type Victim struct {
 // that fits on idle or unbudgeted devices wins. Only if none does are budgeted victims considered.
 func (p *Planner) Decide(j *cluster.Job, preempt bool) *Plan {
 	preempt = preempt && !j.Unbudgeted()
-	for option := range j.Shape.Options {
+	for _, option := range p.Order(j) {
 		if plan := p.OnIdle(j, option); plan != nil {
 			return plan
 		}
@@ -163,7 +133,7 @@ func (p *Planner) Decide(j *cluster.Job, preempt bool) *Plan {
 	if preempt {
 		reach = anyAllowed
 	}
-	for option := range j.Shape.Options {
+	for _, option := range p.Order(j) {
 		if plan := p.search(j, option, reach); plan != nil {
 			return plan
 		}
@@ -178,8 +148,7 @@ func (p *Planner) CanMakeRoom(j *cluster.Job, option int) bool {
 
 // OnIdle places one option on devices that are available now, or returns nil.
 func (p *Planner) OnIdle(j *cluster.Job, option int) *Plan {
-	o := &j.Shape.Options[option]
-	slots := fit.Place(p.affordable(j, o), o.Count, p.Gate(j))
+	slots := fit.Place(p.withinLimits(j, option, p.affordable(j, option)), j.Shape.Options[option].Count, p.Gate(j, option))
 	if slots == nil {
 		return nil
 	}

@@ -59,7 +59,7 @@ type rights struct {
 
 func (p *Planner) rightsOf(j *cluster.Job, option int, reach reach, holder bool) rights {
 	o := &j.Shape.Options[option]
-	demand := p.Demand(o)
+	demand := p.Demand(j, option)
 	r := rights{now: p.now, job: j, reach: reach, nodes: o.Count, gpus: demand.LeastGPUs, holder: holder}
 	if j.Unbudgeted() {
 		r.reach = nobody
@@ -82,6 +82,12 @@ func (p *Planner) rightsOf(j *cluster.Job, option int, reach reach, holder bool)
 		r.anyLeaf = Hold
 	}
 	return r
+}
+
+// RatioWith is the ratio of a budgeted job's leaf, with the contract of one option counted.
+func (p *Planner) RatioWith(j *cluster.Job, option int) float64 {
+	leaf := j.Account.Budget
+	return p.Ranking(leaf.Policy).Against(leaf, cluster.Cost(p.Demand(j, option).MostRate, j.Contract), leaf).Newcomer
 }
 
 // over returns the rule that lets the job displace the attempt now, or "".

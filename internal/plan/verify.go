@@ -30,7 +30,7 @@ func (p *Planner) Verify(j *cluster.Job, placement *cluster.Placement, victims [
 		}
 		plan.Victims = append(plan.Victims, Victim{a, rule})
 	}
-	matches := p.affordable(j, &j.Shape.Options[placement.Option])
+	matches, gate := p.affordable(j, placement.Option), p.Gate(j, placement.Option)
 	sites := make([]site, len(plan.Slots))
 	for i := range plan.Slots {
 		slot := &plan.Slots[i]
@@ -39,20 +39,33 @@ func (p *Planner) Verify(j *cluster.Job, placement *cluster.Placement, victims [
 		switch {
 		case !slices.ContainsFunc(matches, func(m fit.Match) bool { return m.Group == n.Group && sameAmounts(m.Need, slot.Need()) }):
 			return nil, fmt.Errorf("node %s does not suit the job, or its budget cannot pay for it", n.Name)
-		case n.Zone != sites[0].node.Zone:
-			return nil, errors.New("the nodes are in different zones")
-		case !n.Open() || n.HeldFor != nil && !p.Gate(j)(n, slot.Need()):
-			return nil, fmt.Errorf("node %s is closed or held", n.Name)
+		case n.Group.Domain != sites[0].node.Group.Domain:
+			return nil, errors.New("the nodes are in different zones or pools")
+		case !lets(gate, n, slot.Need()):
+			return nil, fmt.Errorf("node %s is closed, reserved or held", n.Name)
 		case !p.roomWithout(j, n, plan.Victims).Contains(slot):
 			return nil, fmt.Errorf("the job would not fit on %s", n.Name)
 		}
 	}
+	draws := p.drawsAt(j, sites)
+	if !p.covered(j, draws, plan.Victims) {
+		return nil, errors.New("a consumable, a quota or a limit would not have room for the job")
+	}
 	for i, v := range plan.Victims {
-		if p.needless(j, sites, plan.Victims, i) {
+		if p.needless(j, sites, draws, plan.Victims, i) {
 			return nil, fmt.Errorf("job %s need not be displaced now", v.Attempt.ID.Job)
 		}
 	}
 	return plan, nil
+}
+
+// Stands reports whether an option could still start on these nodes, once other jobs had left them.
+func (p *Planner) Stands(j *cluster.Job, option int, nodes []string) bool {
+	matches, gate := p.affordable(j, option), p.Gate(j, option)
+	return len(matches) > 0 && !slices.ContainsFunc(nodes, func(name string) bool {
+		n := p.state.Nodes[name]
+		return gate.Bars(n) != fit.Fits || !slices.ContainsFunc(matches, func(m fit.Match) bool { return m.Group == n.Group })
+	})
 }
 
 // sameAmounts ignores the share of a need that has no cards, which a slot does not record.

@@ -31,7 +31,7 @@ type site struct {
 // It returns nil unless the whole option would fit.
 func (p *Planner) search(j *cluster.Job, option int, reach reach) *Plan {
 	o := &j.Shape.Options[option]
-	matches := p.affordable(j, o)
+	matches := p.affordable(j, option)
 	if len(matches) == 0 {
 		return nil
 	}
@@ -39,9 +39,15 @@ func (p *Planner) search(j *cluster.Job, option int, reach reach) *Plan {
 	if !p.worthSearching(&r, matches, o) {
 		return nil
 	}
+	if p.state.Limited(j) {
+		matches = keep(matches, func(m fit.Match) bool {
+			_, ok := p.cover(&r, p.state.DrawsOn(nil, j, &m.Group.Hardware, m.Need, o.Count), nil)
+			return ok
+		})
+	}
 	var best []site
 	var bestCost float64
-	for _, sites := range p.sitesByZone(&r, matches, o.Count) {
+	for _, sites := range p.sitesByZone(&r, p.Gate(j, option), matches, o.Count) {
 		if chosen, cost := p.cheapestSites(&r, sites, o.Count); chosen != nil && (best == nil || cost < bestCost) {
 			best, bestCost = chosen, cost
 		}
@@ -49,7 +55,11 @@ func (p *Planner) search(j *cluster.Job, option int, reach reach) *Plan {
 	if best == nil {
 		return nil
 	}
-	plan := &Plan{Placement: cluster.Placement{Option: option}, Victims: p.neededVictims(j, best)}
+	victims, ok := p.neededVictims(&r, best)
+	if !ok {
+		return nil
+	}
+	plan := &Plan{Placement: cluster.Placement{Option: option}, Victims: victims}
 	for _, s := range best {
 		plan.Slots = append(plan.Slots, fit.SlotIn(s.node, p.roomWithout(j, s.node, plan.Victims), s.need))
 	}
@@ -67,14 +77,13 @@ func (p *Planner) worthSearching(r *rights, matches []fit.Match, o *cluster.Opti
 }
 
 // sitesByZone lists the nodes that the job could have. For a single task it keeps only the best.
-func (p *Planner) sitesByZone(r *rights, matches []fit.Match, count int) [][]site {
+func (p *Planner) sitesByZone(r *rights, gate fit.Gate, matches []fit.Match, count int) [][]site {
 	var zones [][]site
-	gate := p.Gate(r.job)
 	for _, m := range matches {
 		for _, n := range m.Group.Nodes {
 			// Another's earmark may mean victims here that are not named yet.
 			own := n.Earmarks > 0 && ownSlot(r.job, n) != nil
-			if !own && (r.mostShares(n) < m.Need.Shares() || n.Earmarks > 0) || !n.Open() || n.HeldFor != nil && !gate(n, m.Need) {
+			if !own && (r.mostShares(n) < m.Need.Shares() || n.Earmarks > 0) || !lets(gate, n, m.Need) {
 				continue
 			}
 			limit := math.Inf(1)
@@ -85,7 +94,7 @@ func (p *Planner) sitesByZone(r *rights, matches []fit.Match, count int) [][]sit
 			if !ok {
 				continue
 			}
-			zone := slices.IndexFunc(zones, func(sites []site) bool { return count == 1 || sites[0].node.Zone == n.Zone })
+			zone := slices.IndexFunc(zones, func(sites []site) bool { return count == 1 || sites[0].node.Group.Domain == n.Group.Domain })
 			switch {
 			case zone < 0:
 				zones = append(zones, []site{s.kept()})
@@ -213,8 +222,8 @@ func (p *Planner) pick(j *cluster.Job, n *cluster.Node, need cluster.Need, targe
 	return targets[:taken], cost
 }
 
-// neededVictims joins the sites' victims, and spares any that a gang chosen for a later node has made needless.
-func (p *Planner) neededVictims(j *cluster.Job, sites []site) []Victim {
+// neededVictims joins the sites' victims and those that limits need, and spares any that a later choice has made needless.
+func (p *Planner) neededVictims(r *rights, sites []site) ([]Victim, bool) {
 	var victims []Victim
 	spanning := false
 	for _, s := range sites {
@@ -224,19 +233,22 @@ func (p *Planner) neededVictims(j *cluster.Job, sites []site) []Victim {
 			}
 		}
 	}
+	draws, forNodes := p.drawsAt(r.job, sites), len(victims)
+	victims, ok := p.cover(r, draws, victims)
+	spanning = spanning || len(victims) > forNodes
 	for i := 0; spanning && i < len(victims); i++ {
-		if p.needless(j, sites, victims, i) {
+		if p.needless(r.job, sites, draws, victims, i) {
 			victims = slices.Delete(victims, i, i+1)
 			i--
 		}
 	}
-	return victims
+	return victims, ok
 }
 
-// needless reports whether every site has room even if victim i is spared.
-func (p *Planner) needless(j *cluster.Job, sites []site, victims []Victim, i int) bool {
+// needless reports whether every site and every limit has room even if victim i is spared.
+func (p *Planner) needless(j *cluster.Job, sites []site, draws cluster.Draws, victims []Victim, i int) bool {
 	others := slices.Delete(slices.Clone(victims), i, i+1)
-	return !slices.ContainsFunc(sites, func(s site) bool {
+	return p.covered(j, draws, others) && !slices.ContainsFunc(sites, func(s site) bool {
 		vacated := slices.ContainsFunc(s.node.Tasks, func(t *cluster.Task) bool { return t.Attempt == victims[i].Attempt })
 		return vacated && !p.roomWithout(j, s.node, others).Meets(s.need)
 	})

@@ -26,6 +26,11 @@ func (c *Client) DrainNode(ctx context.Context, name string, deadline *model.Dur
 	return call[model.Node](ctx, c, post(pathOf("nodes", name, "drain"), body))
 }
 
+// InterruptNode passes on a spot notice: the node is closed, and its attempts are stopped at once and queued again.
+func (c *Client) InterruptNode(ctx context.Context, name string) (model.Node, error) {
+	return call[model.Node](ctx, c, post(pathOf("nodes", name, "interrupt"), nil))
+}
+
 // ResumeNode ends a drain.
 func (c *Client) ResumeNode(ctx context.Context, name string) (model.Node, error) {
 	return call[model.Node](ctx, c, post(pathOf("nodes", name, "resume"), nil))
@@ -61,4 +66,9 @@ func (c *Client) Resource(ctx context.Context, kind, name string) (model.Object,
 func (c *Client) DeleteResource(ctx context.Context, kind, name string) error {
 	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: pathOf("resources", kind, name)})
 	return err
+}
+
+// AdjustConsumable adds to a consumable's total, or with a negative amount takes from it.
+func (c *Client) AdjustConsumable(ctx context.Context, name string, by int64) (model.Consumable, error) {
+	return call[model.Consumable](ctx, c, post(pathOf("consumables", name, "adjust"), map[string]int64{"by": by}))
 }

@@ -17,6 +17,12 @@ type JobFilter struct {
 	All               bool
 	Queue, User, Name string
 	State             model.JobState
+	// Budget also matches those below it. Definition is name, or name:revision.
+	Budget, Definition string
+	// Labels are key=value, or key for any value. A job must have all.
+	Labels []string
+	// Array lists the children of that job, in every state. Without it, an array is listed as one job.
+	Array string
 	// PageSize is how many jobs to ask for at a time. The server has a default and a limit.
 	PageSize int
 }
@@ -51,10 +57,13 @@ func (c *Client) Jobs(ctx context.Context, filter JobFilter) ([]model.Job, error
 
 // JobsPage gets one page: the first for an empty token. Live jobs come by id, then archived ones, newest first.
 func (c *Client) JobsPage(ctx context.Context, filter JobFilter, token string) (JobPage, error) {
-	return call[JobPage](ctx, c, get("/jobs", queryOf(
+	query := queryOf(
 		"all", strconv.FormatBool(filter.All), "queue", filter.Queue, "user", filter.User, "name", filter.Name,
 		"state", string(filter.State), "limit", optional(filter.PageSize), "page", token,
-	)))
+		"budget", filter.Budget, "definition", filter.Definition, "array", filter.Array,
+	)
+	query["label"] = filter.Labels
+	return call[JobPage](ctx, c, get("/jobs", query))
 }
 
 // queryOf takes names and values in turn, and leaves out the empty values.

@@ -10,6 +10,7 @@ import (
 const (
 	JobSubmitted = "io.berth.job.submitted.v1" // Submission on the audit stream; model.JobSpec on berth.submit
 	JobWaiting   = "io.berth.job.waiting.v1"   // JobChange
+	JobReleased  = "io.berth.job.released.v1"  // JobChange
 	JobHeld      = "io.berth.job.held.v1"      // Hold
 	JobEarmarked = "io.berth.job.earmarked.v1" // Claim
 	JobClaimed   = "io.berth.job.claimed.v1"   // Claim
@@ -21,6 +22,7 @@ const (
 	JobFailed    = "io.berth.job.failed.v1"    // JobChange
 	JobCancelled = "io.berth.job.cancelled.v1" // JobChange
 
+	ArrayClosed   = "io.berth.array.closed.v1"   // JobChange
 	HoldReleased  = "io.berth.hold.released.v1"  // JobChange
 	ClaimReleased = "io.berth.claim.released.v1" // JobChange
 	TaskStarted   = "io.berth.task.started.v1"   // TaskChange
@@ -34,6 +36,14 @@ const (
 	NodeResumed = "io.berth.node.resumed.v1" // NodeChange
 	NodeRemoved = "io.berth.node.removed.v1" // NodeChange
 
+	InstanceRequested = "io.berth.instance.requested.v1" // InstanceChange
+	InstanceLaunched  = "io.berth.instance.launched.v1"  // InstanceChange
+	InstanceRetired   = "io.berth.instance.retired.v1"   // InstanceChange
+	InstanceFailed    = "io.berth.instance.failed.v1"    // InstanceChange
+	InstanceStopped   = "io.berth.instance.stopped.v1"   // InstanceChange
+
+	ReservationAssigned = "io.berth.reservation.assigned.v1" // Assignment
+
 	ResourceApplied = "io.berth.resource.applied.v1" // ResourceChange
 	ResourceDeleted = "io.berth.resource.deleted.v1" // ResourceChange
 	RequestRefused  = "io.berth.request.refused.v1"  // Refusal
@@ -42,11 +52,12 @@ const (
 
 // Cause is part of the data of every event that Berth publishes.
 type Cause struct {
-	// Actor is an authenticated user, "node:NAME", "service:matcher" or "service:ledger".
+	// Actor is an authenticated user, "node:NAME", "service:matcher", "service:ledger" or "service:scaler".
 	Actor string `json:"actor"`
 }
 
-// Submission is a job as it was accepted. Its environment is left out, but for the names.
+// Submission is a job as it was accepted. Its environment is left out, but for the names,
+// and so are the dependencies of a job that has more than fit one event.
 type Submission struct {
 	Cause
 	model.JobSpec
@@ -70,6 +81,11 @@ type JobChange struct {
 	Cause
 	Reason   *model.Reason `json:"reason,omitempty"`
 	ExitCode *int          `json:"exit_code,omitempty"`
+	// NotBefore is the end of the backoff, for a job that is queued again to be retried.
+	NotBefore *time.Time `json:"not_before,omitempty"`
+	// Cost and Array are set when it has finished.
+	Cost  model.Money        `json:"cost,omitempty"`
+	Array *model.ArrayStatus `json:"array,omitempty"`
 }
 
 // Hold names the nodes that are kept for a job.
@@ -130,6 +146,27 @@ type NodeChange struct {
 	Hardware *model.Hardware `json:"hardware,omitempty"`
 	// Deadline is set for a drain that has one.
 	Deadline *time.Time `json:"deadline,omitempty"`
+	// Interrupted is set for a drain that a spot notice began.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+// InstanceChange is a step in the life of a managed pool's node.
+type InstanceChange struct {
+	Cause
+	Node string `json:"node"`
+	// Hardware is set when it is requested.
+	Hardware *model.Hardware `json:"hardware,omitempty"`
+	// Message says why it is retired, or how the provider failed to start or to stop it.
+	Message string `json:"message,omitempty"`
+	// RetryAt is when a provider that has failed may be asked again.
+	RetryAt *time.Time `json:"retry_at,omitempty"`
+}
+
+// Assignment is the nodes that are now set aside for a reservation. There are none once it has closed.
+type Assignment struct {
+	Cause
+	Reservation string   `json:"reservation"`
+	Nodes       []string `json:"nodes"`
 }
 
 // ResourceChange is a resource that was applied or deleted.
@@ -137,7 +174,7 @@ type ResourceChange struct {
 	Cause
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Resource is set when it was applied.
+	// Resource is set when it was applied. A job definition is without its environment.
 	Resource *model.Object `json:"resource,omitempty"`
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -30,7 +31,7 @@ func (s *server) routeEvents(api huma.API) {
 }
 
 type eventsInput struct {
-	Job    string `query:"job" doc:"Only the events about this job"`
+	Job    string `query:"job" doc:"Only the events about this job, and its children"`
 	After  uint64 `query:"after" doc:"Resume after the event that has this auditseq"`
 	Follow bool   `query:"follow" doc:"Go on with new events"`
 }
@@ -98,7 +99,7 @@ func isAbout(event []byte, subject string) bool {
 	var head struct {
 		Subject string `json:"subject"`
 	}
-	return bytes.Contains(event, []byte(`"`+subject+`"`)) && json.Unmarshal(event, &head) == nil && head.Subject == subject
+	return bytes.Contains(event, []byte(`"`+subject)) && json.Unmarshal(event, &head) == nil && (head.Subject == subject || strings.HasPrefix(head.Subject, subject+":"))
 }
 
 // eventLine adds the event's place in the stream. It is a string, since a CloudEvent's integers have 32 bits.

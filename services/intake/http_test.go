@@ -147,8 +147,8 @@ func TestTheMatchersAnswerReachesTheCallerAndAnswersRepeats(t *testing.T) {
 	assert.Equal(t, "queue: it has just gone", s.failure(<-answers, 422).Detail)
 
 	sent = submit("k")
-	s.commit("alice", &cluster.JobSubmitted{Job: 1, Spec: job("")},
-		&cluster.RequestAnswered{Request: sent.ID, Key: sent.Key, Digest: sent.Digest, Receipt: cluster.Receipt{Job: 1, Count: 1}})
+	s.commit("alice", &cluster.JobSubmitted{Job: cluster.JobNumber(1), Spec: job("")},
+		&cluster.RequestAnswered{Request: sent.ID, Key: sent.Key, Digest: sent.Digest, Receipt: cluster.Receipt{Job: cluster.JobNumber(1), Count: 1}})
 	created := <-answers
 	require.Equal(t, http.StatusCreated, created.status, created.body)
 	var got client.Submitted

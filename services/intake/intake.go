@@ -48,11 +48,11 @@ type Config struct {
 type server struct {
 	Config
 	// ready is closed once the fields below are set, and the state has caught up.
-	ready            chan struct{}
-	internal, public *bus.Conn
-	proposer         *bus.Proposer
-	archive          jetstream.Stream
-	state            *mirror
+	ready             chan struct{}
+	internal, public  *bus.Conn
+	proposer          *bus.Proposer
+	archive, children jetstream.Stream
+	state             *mirror
 }
 
 // Run serves until ctx ends, and then returns nil.
@@ -139,7 +139,9 @@ func (s *server) connect(ctx context.Context) (err error) {
 	}
 	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica())
 	return bus.Retry(ctx, s.Log, "open the archive", func() (err error) {
-		s.archive, err = s.internal.JS.Stream(ctx, bus.ArchiveStream)
+		if s.archive, err = s.internal.JS.Stream(ctx, bus.ArchiveStream); err == nil {
+			s.children, err = s.internal.JS.Stream(ctx, bus.ChildrenStream)
+		}
 		return err
 	})
 }

@@ -2,16 +2,11 @@ package intake
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -26,11 +21,11 @@ func (s *server) routeJobs(api huma.API) {
 }
 
 type jobInput struct {
-	ID string `path:"id" doc:"A job's id, or last for the caller's newest job"`
+	ID string `path:"id" doc:"A job's id, as in 42 or 42:7, or last for the caller's newest job"`
 }
 
 type pollInput struct {
-	ID           string `path:"id" doc:"A job's id, or last for the caller's newest job"`
+	ID           string `path:"id" doc:"A job's id, as in 42 or 42:7, or last for the caller's newest job"`
 	Wait         string `query:"wait" doc:"How long to wait for the job to finish, up to 10m. It is then returned as it is." example:"30s"`
 	SeenState    string `query:"seen_state" doc:"Also end the wait once the job is in another state than this"`
 	SeenAttempts int    `query:"seen_attempts" default:"-1" doc:"Also end the wait once the job has another number of attempts than this"`
@@ -50,8 +45,8 @@ func (s *server) getJob(ctx context.Context, in *pollInput) (*result[model.Job],
 	if wait > 0 {
 		polling, cancel := context.WithTimeout(ctx, min(time.Duration(wait), longestPoll))
 		defer cancel()
-		s.awaitJob(polling, id, func(job *cluster.Job) bool {
-			return (in.SeenState != "" && job.State != model.JobState(in.SeenState)) || (in.SeenAttempts >= 0 && len(job.Attempts) != in.SeenAttempts)
+		s.awaitJob(polling, id, func(state model.JobState, attempts int) bool {
+			return (in.SeenState != "" && state != model.JobState(in.SeenState)) || (in.SeenAttempts >= 0 && attempts != in.SeenAttempts)
 		})
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -61,10 +56,13 @@ func (s *server) getJob(ctx context.Context, in *pollInput) (*result[model.Job],
 }
 
 // awaitJob waits until the job has reached a condition or finished, or ctx has ended.
-func (s *server) awaitJob(ctx context.Context, id cluster.JobID, reached func(*cluster.Job) bool) {
+func (s *server) awaitJob(ctx context.Context, id cluster.JobID, reached func(state model.JobState, attempts int) bool) {
 	s.state.await(ctx, func(state *cluster.State) bool {
+		if index, _ := id.Index(); state.Unborn(id) {
+			return reached(childState(state.Job(id.Parent()), index), 0)
+		}
 		job := state.Job(id)
-		return job == nil || job.State.Finished() || reached(job)
+		return job == nil || job.State.Finished() || reached(job.State, len(job.Attempts))
 	})
 }
 
@@ -76,10 +74,14 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 	}
 	user := callerOf(ctx).user
 	var next cluster.JobID
+	strayChild := false
 	err = s.state.read(ctx, func(state *cluster.State) {
 		if next = state.NextJob(); text == "last" {
 			id = s.state.newestJob[user]
 		}
+		index, isChild := id.Index()
+		parent := state.Job(id.Parent())
+		strayChild = isChild && parent != nil && (parent.Array == nil || index >= parent.Array.Size)
 	})
 	switch {
 	case err != nil:
@@ -88,35 +90,19 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 		return 0, notFound("%s has submitted no job", user)
 	case id >= next:
 		return 0, notFound("there is no job %s", id)
+	case strayChild:
+		return 0, noSuchChild(id)
 	}
 	return id, nil
 }
 
 // job looks in the state and then in the archive. A job leaves the one only once the other has it.
 func (s *server) job(ctx context.Context, id cluster.JobID) (status model.Job, err error) {
-	s.state.peek(func(state *cluster.State) {
-		if job := state.Job(id); job != nil {
-			status = viewOf(state).Job(job)
-		}
-	})
-	if status.ID != "" {
+	var final bool
+	if s.state.peek(func(state *cluster.State) { status, final = inState(state, viewOf(state), id) }); final {
 		return status, nil
 	}
-	return s.archivedJob(ctx, id)
-}
-
-func (s *server) archivedJob(ctx context.Context, id cluster.JobID) (job model.Job, err error) {
-	msg, err := s.archive.GetLastMsgForSubject(ctx, bus.ArchivePrefix+id.String())
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return job, notFound("job %s finished too long ago, and the archive no longer has it", id)
-	}
-	if err != nil {
-		return job, fmt.Errorf("look for job %s in the archive: %w", id, err)
-	}
-	if err := json.Unmarshal(msg.Data, &job); err != nil {
-		return job, corrupt("archived job "+id.String(), err)
-	}
-	return job, nil
+	return s.completed(ctx, id, status)
 }
 
 func (s *server) explainJob(ctx context.Context, in *jobInput) (*result[model.Explanation], error) {
@@ -133,7 +119,7 @@ func (s *server) explainJob(ctx context.Context, in *jobInput) (*result[model.Ex
 	if why != nil {
 		return resultOf(*why, nil)
 	}
-	job, err := s.archivedJob(ctx, id)
+	job, err := s.job(ctx, id)
 	if err != nil {
 		return nil, err
 	}

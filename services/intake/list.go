@@ -27,22 +27,33 @@ func (s *server) routeList(api huma.API) {
 }
 
 type listInput struct {
-	All   bool   `query:"all" doc:"Add finished and archived jobs. So does a state that is final."`
-	Queue string `query:"queue"`
-	User  string `query:"user"`
-	Name  string `query:"name"`
-	State string `query:"state" enum:"blocked,queued,starting,running,stopping,succeeded,failed,cancelled"`
-	Limit int    `query:"limit" default:"500" minimum:"1" maximum:"1000"`
-	Page  string `query:"page" doc:"The next of the page before"`
+	All        bool     `query:"all" doc:"Add finished and archived jobs. So does a state that is final."`
+	Queue      string   `query:"queue"`
+	User       string   `query:"user"`
+	Name       string   `query:"name"`
+	Budget     string   `query:"budget" doc:"Jobs that spend from this budget or one below it"`
+	Definition string   `query:"definition" doc:"name, or name:revision"`
+	Labels     []string `query:"label,explode" doc:"key=value, or key for any value. A job must have all."`
+	Array      string   `query:"array" doc:"List the children of this array, in every state. Without it, an array is listed as one job."`
+	State      string   `query:"state" enum:"blocked,queued,starting,running,stopping,succeeded,failed,cancelled"`
+	Limit      int      `query:"limit" default:"500" minimum:"1" maximum:"1000"`
+	Page       string   `query:"page" doc:"The next of the page before"`
 }
 
 func (in *listInput) wantsFinished() bool {
 	return model.JobState(in.State).Finished() || (in.All && in.State == "")
 }
 
-func (in *listInput) matches(queue, user, name string, state model.JobState) bool {
+func (in *listInput) matches(user string, spec *model.JobSpec, state model.JobState) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
-	return is(in.Queue, queue) && is(in.User, user) && is(in.Name, name) && is(in.State, string(state)) && (in.wantsFinished() || !state.Finished())
+	under := func(want, got, separator string) bool { return is(want, got) || strings.HasPrefix(got, want+separator) }
+	lacked := func(label string) bool {
+		key, want, valued := strings.Cut(label, "=")
+		got, has := spec.Labels[key]
+		return !has || valued && got != want
+	}
+	return is(in.Queue, spec.Queue) && is(in.User, user) && is(in.Name, spec.Name) && is(in.State, string(state)) && (in.wantsFinished() || !state.Finished()) &&
+		under(in.Budget, spec.Budget, "/") && under(in.Definition, spec.Definition, ":") && !slices.ContainsFunc(in.Labels, lacked)
 }
 
 // cursor is where the next page starts. The state comes first, since jobs only
@@ -56,13 +67,13 @@ func (c cursor) token() string {
 	if c == (cursor{}) {
 		return ""
 	}
-	data, _ := json.Marshal(c) // two integers
+	data, _ := json.Marshal(c) // an id and an integer
 	return base64.RawURLEncoding.EncodeToString(data)
 }
 
 func parseCursor(token string) (c cursor, err error) {
 	if token == "" {
-		return cursor{Job: 1}, nil
+		return cursor{Job: cluster.JobNumber(1)}, nil
 	}
 	if data, err := base64.RawURLEncoding.DecodeString(token); err != nil || manifest.Decode("", data, &c) != nil || c == (cursor{}) {
 		return c, invalid(model.Problem{Path: "query.page", Message: "it is not a page token", Hint: `pass the "next" of the page before`})
@@ -74,6 +85,9 @@ func (s *server) listJobs(ctx context.Context, in *listInput) (*result[client.Jo
 	at, err := parseCursor(in.Page)
 	if err != nil {
 		return nil, err
+	}
+	if in.Array != "" {
+		return s.listChildren(ctx, in, at)
 	}
 	jobs := []model.Job{}
 	if at.Job != 0 {
@@ -99,7 +113,7 @@ func pageOfState(state *cluster.State, in *listInput, from cluster.JobID) (jobs 
 			next = id
 			return false
 		}
-		if in.matches(job.Spec.Queue, job.User, job.Spec.Name, job.State) {
+		if job.Parent == nil && in.matches(job.User, job.Spec, job.State) {
 			jobs = append(jobs, view.Job(job))
 		}
 		return true
@@ -127,15 +141,11 @@ func (s *server) pageOfArchive(ctx context.Context, in *listInput, through uint6
 		next = after
 	}
 	err = scan(ctx, stream, span{after: after, through: through}, func(_ uint64, msg jetstream.Msg) error {
-		id, err := cluster.ParseJobID(strings.TrimPrefix(msg.Subject(), bus.ArchivePrefix))
-		if err != nil {
-			return nil
-		}
 		var job model.Job
 		if err := json.Unmarshal(msg.Data(), &job); err != nil {
-			return corrupt("archived job "+id.String(), err)
+			return corrupt("the archived job at "+msg.Subject(), err)
 		}
-		if in.matches(job.Queue, job.User, job.Name, job.State) {
+		if in.matches(job.User, &job.Spec, job.State) {
 			jobs = append(jobs, job)
 		}
 		return nil

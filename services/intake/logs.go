@@ -43,15 +43,18 @@ func (s *server) getLogs(ctx context.Context, in *logsInput) (*huma.StreamRespon
 	if err != nil {
 		return nil, err
 	}
-	if in.Follow {
-		s.awaitJob(ctx, id, func(job *cluster.Job) bool { return len(job.Attempts) >= max(in.Attempt, 1) })
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	job, err := s.job(ctx, id)
+	if awaited := max(in.Attempt, 1); err == nil && in.Follow && job.Array == nil && len(job.Attempts) < awaited {
+		s.awaitJob(ctx, id, func(_ model.JobState, attempts int) bool { return attempts >= awaited })
+		if err = ctx.Err(); err == nil {
+			job, err = s.job(ctx, id)
 		}
 	}
-	job, err := s.job(ctx, id)
 	if err != nil {
 		return nil, err
+	}
+	if job.Array != nil {
+		return nil, invalid(model.Problem{Message: "job " + job.ID + " is an array, and only its children have output", Hint: "name one, as in " + id.Child(0).String()})
 	}
 	number := in.Attempt
 	if number == 0 {

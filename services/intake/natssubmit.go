@@ -98,7 +98,7 @@ func (s *server) gather(ctx context.Context, subscription *nats.Subscription) ([
 // open returns nil when a message leaves nothing to store.
 func (s *server) open(ctx context.Context, msg *nats.Msg) *envelope {
 	e := &envelope{reply: msg.Reply}
-	err := e.read(msg)
+	err := s.read(e, msg)
 	if err == nil {
 		err = s.admit(ctx, e.write)
 	}
@@ -127,7 +127,7 @@ func (s *server) open(ctx context.Context, msg *nats.Msg) *envelope {
 	return e
 }
 
-func (e *envelope) read(msg *nats.Msg) error {
+func (s *server) read(e *envelope, msg *nats.Msg) error {
 	var sender struct {
 		User string `json:"user"`
 	}
@@ -150,7 +150,7 @@ func (e *envelope) read(msg *nats.Msg) error {
 	if err != nil {
 		return err
 	}
-	e.write = submission(e.user, []*model.JobSpec{spec})
+	e.write = s.submission(e.user, []*model.JobSpec{spec}, true)
 	// CloudEvents makes source and id the identity, so there is no digest: other content is still the same job.
 	*e.write.proposal.Header() = cluster.Request{User: e.user, Key: cluster.HashOf(e.user, "event", event.Source(), event.ID())}
 	if e.reply != "" {
@@ -196,7 +196,7 @@ func (s *server) reply(e *envelope, err error) {
 	switch {
 	case err == nil:
 		receipt := e.write.receipt
-		reply.Sequence, reply.Duplicate, reply.Warnings = uint64(receipt.Job), receipt.Duplicate, e.warnings
+		reply.Sequence, reply.Duplicate, reply.Warnings = receipt.Job.Number(), receipt.Duplicate, e.warnings
 		reply.Job = &events.SubmittedJob{ID: receipt.Job.String()}
 	case errors.Is(err, errUnconfirmed):
 		reply.Stored = true

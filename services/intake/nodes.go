@@ -7,6 +7,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -18,11 +19,15 @@ func (s *server) routeNodes(api huma.API) {
 		id: "drain-node", method: http.MethodPost, path: "/nodes/{name}/drain", summary: "Close a node to new work, and empty it",
 		body: drain{}, optionalBody: true, writes: true,
 	}, s.drainNode)
+	register(api, route{
+		id: "interrupt-node", method: http.MethodPost, path: "/nodes/{name}/interrupt", summary: "Pass on a spot notice: stop the node's attempts now, and queue them again",
+		writes: true,
+	}, s.interruptNode)
 	register(api, route{id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", summary: "End a drain", writes: true}, s.resumeNode)
 	register(api, route{id: "remove-node", method: http.MethodDelete, path: "/nodes/{name}", summary: "Forget a node that has no tasks", writes: true}, s.removeNode)
 }
 
-type nodeInput struct {
+type nameInput struct {
 	Name string `path:"name"`
 }
 
@@ -40,11 +45,11 @@ func (s *server) listNodes(ctx context.Context, _ *struct{}) (*result[[]model.No
 	return resultOf(nodes, err)
 }
 
-func (s *server) getNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+func (s *server) getNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
 	var status model.Node
 	var refusal *cluster.Refusal
 	err := s.state.read(ctx, func(state *cluster.State) {
-		if refusal = in.exists(state); refusal == nil {
+		if refusal = in.isNode(state); refusal == nil {
 			status = state.Nodes[in.Name].Status()
 		}
 	})
@@ -54,7 +59,7 @@ func (s *server) getNode(ctx context.Context, in *nodeInput) (*result[model.Node
 	return resultOf(status, err)
 }
 
-func (in *nodeInput) exists(state *cluster.State) *cluster.Refusal {
+func (in *nameInput) isNode(state *cluster.State) *cluster.Refusal {
 	if state.Nodes[in.Name] != nil {
 		return nil
 	}
@@ -63,7 +68,7 @@ func (in *nodeInput) exists(state *cluster.State) *cluster.Refusal {
 	return refusal
 }
 
-func (s *server) drainNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+func (s *server) drainNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
 	body, err := bodyOf(ctx, func(data []byte) (body drain, err error) {
 		if len(data) > 0 {
 			if err := manifest.Decode("", data, &body); err != nil {
@@ -78,17 +83,26 @@ func (s *server) drainNode(ctx context.Context, in *nodeInput) (*result[model.No
 	return s.changeNode(ctx, in, &cluster.DrainNode{Node: in.Name, Deadline: body.Deadline})
 }
 
-func (s *server) resumeNode(ctx context.Context, in *nodeInput) (*result[model.Node], error) {
+func (s *server) interruptNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
+	return s.changeNode(ctx, in, &cluster.InterruptNode{Node: in.Name})
+}
+
+func (s *server) resumeNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
 	return s.changeNode(ctx, in, &cluster.ResumeNode{Node: in.Name})
 }
 
-func (s *server) changeNode(ctx context.Context, in *nodeInput, proposal cluster.UserProposal) (*result[model.Node], error) {
-	if err := s.change(ctx, &write{proposal: proposal, check: in.exists}, refused); err != nil {
-		return nil, err
-	}
-	return s.getNode(ctx, in)
+func (s *server) changeNode(ctx context.Context, in *nameInput, proposal cluster.UserProposal) (*result[model.Node], error) {
+	// The status is taken with the change, since a managed node may be gone a moment later.
+	status := model.Node{NodeSpec: model.NodeSpec{Name: in.Name}, State: model.NodeDrained, Jobs: []string{}}
+	w := &write{proposal: proposal, check: in.isNode, accepted: func(state *cluster.State, _ *explain.View, _ cluster.Receipt) {
+		if n := state.Nodes[in.Name]; n != nil {
+			status = n.Status()
+		}
+	}}
+	err := s.change(ctx, w, refused)
+	return resultOf(status, err)
 }
 
-func (s *server) removeNode(ctx context.Context, in *nodeInput) (*struct{}, error) {
-	return nil, s.change(ctx, &write{proposal: &cluster.RemoveNode{Node: in.Name}, check: in.exists}, refused)
+func (s *server) removeNode(ctx context.Context, in *nameInput) (*struct{}, error) {
+	return nil, s.change(ctx, &write{proposal: &cluster.RemoveNode{Node: in.Name}, check: in.isNode}, refused)
 }

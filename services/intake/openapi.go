@@ -23,6 +23,8 @@ func newAPI(mux *http.ServeMux) huma.API {
 	schemas.RegisterTypeAlias(reflect.TypeFor[model.Milli](), reflect.TypeFor[milliSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[model.Size](), reflect.TypeFor[sizeSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[model.Duration](), reflect.TypeFor[durationSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[model.Money](), reflect.TypeFor[moneySchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[model.Moment](), reflect.TypeFor[momentSchema]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[model.Object](), reflect.TypeFor[objectSchema]())
 	return humago.New(mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
@@ -145,6 +147,8 @@ type (
 	milliSchema    struct{}
 	sizeSchema     struct{}
 	durationSchema struct{}
+	moneySchema    struct{}
+	momentSchema   struct{}
 	objectSchema   struct{}
 )
 
@@ -164,11 +168,21 @@ func (durationSchema) Schema(huma.Registry) *huma.Schema {
 }
 
 // Schema implements huma.SchemaProvider.
+func (moneySchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeNumber, Minimum: new(0.0), Description: "An amount in the currency of the cluster's prices", Examples: []any{12.5}}
+}
+
+// Schema implements huma.SchemaProvider.
+func (momentSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Description: "A time with its zone, or a duration from now", Examples: []any{"2027-01-31T09:00:00Z", "6h"}}
+}
+
+// Schema implements huma.SchemaProvider.
 func (objectSchema) Schema(schemas huma.Registry) *huma.Schema {
 	object := &huma.Schema{}
 	for _, kind := range model.StoredKinds() {
 		resource := reflect.TypeOf(model.NewResource(kind))
-		if schema := schemas.Schema(resource, false, kind); schema.Properties["kind"] == nil {
+		if schema := schemas.Schema(resource, false, kind); !slices.Contains(schema.Required, "kind") {
 			schema.Properties["kind"] = &huma.Schema{Type: huma.TypeString, Enum: []any{kind}}
 			schema.Required = append(schema.Required, "kind")
 		}

@@ -20,14 +20,14 @@ import (
 )
 
 // archive ends jobs and moves them out of the state, as the matcher and the ledger would.
-func (s *site) archive(ids ...cluster.JobID) {
+func (s *site) archive(ids ...uint64) {
 	for _, id := range ids {
-		s.commit("alice", &cluster.JobFinished{Job: id, State: model.Cancelled})
-		finished, err := s.alice.Job(s.Context(), id.String())
+		s.commit("alice", &cluster.JobFinished{Job: cluster.JobNumber(id), Ending: cluster.Ending{State: model.Cancelled}})
+		finished, err := s.alice.Job(s.Context(), fmt.Sprint(id))
 		require.NoError(s, err)
 		data, err := json.Marshal(finished)
 		require.NoError(s, err)
-		_, err = s.conn.JS.Publish(s.Context(), bus.ArchivePrefix+id.String(), data)
+		_, err = s.conn.JS.Publish(s.Context(), bus.ArchiveSubject(&finished), data)
 		require.NoError(s, err)
 	}
 	s.commit(cluster.ByLedger, &cluster.LedgerAdvanced{Round: s.round})
@@ -43,11 +43,11 @@ func idsOf(jobs []model.Job) []string {
 
 func TestAReadSeesWhatWasJustCommitted(t *testing.T) {
 	s := newSite(t)
-	for id := cluster.JobID(1); id <= 30; id++ {
-		s.commit("alice", &cluster.JobSubmitted{Job: id, Spec: job("")})
+	for id := uint64(1); id <= 30; id++ {
+		s.commit("alice", &cluster.JobSubmitted{Job: cluster.JobNumber(id), Spec: job("")})
 		last, err := s.alice.Job(t.Context(), "last")
 		require.NoError(t, err)
-		require.Equal(t, id.String(), last.ID)
+		require.Equal(t, fmt.Sprint(id), last.ID)
 	}
 	_, err := s.client("bob").Job(t.Context(), "last")
 	assert.ErrorIs(t, err, client.ErrNotFound)
@@ -55,11 +55,11 @@ func TestAReadSeesWhatWasJustCommitted(t *testing.T) {
 
 func TestListsCoverTheStateAndTheArchive(t *testing.T) {
 	s := newSite(t)
-	for id := cluster.JobID(1); id <= 11; id++ {
-		s.commit([]string{"bob", "alice"}[id%2], &cluster.JobSubmitted{Job: id, Spec: job(fmt.Sprint("n", id%3))})
+	for id := uint64(1); id <= 11; id++ {
+		s.commit([]string{"bob", "alice"}[id%2], &cluster.JobSubmitted{Job: cluster.JobNumber(id), Spec: job(fmt.Sprint("n", id%3))})
 	}
 	s.archive(2, 9, 4, 5, 11)
-	s.commit("alice", &cluster.JobFinished{Job: 1, State: model.Failed})
+	s.commit("alice", &cluster.JobFinished{Job: cluster.JobNumber(1), Ending: cluster.Ending{State: model.Failed}})
 
 	for _, c := range []struct {
 		filter client.JobFilter
@@ -86,8 +86,8 @@ func TestListsCoverTheStateAndTheArchive(t *testing.T) {
 
 func TestAJobThatIsArchivedBetweenPagesIsNotMissed(t *testing.T) {
 	s := newSite(t)
-	for id := cluster.JobID(1); id <= 4; id++ {
-		s.commit("alice", &cluster.JobSubmitted{Job: id, Spec: job("")})
+	for id := uint64(1); id <= 4; id++ {
+		s.commit("alice", &cluster.JobSubmitted{Job: cluster.JobNumber(id), Spec: job("")})
 	}
 	filter := client.JobFilter{All: true, PageSize: 2}
 	page, err := s.alice.JobsPage(t.Context(), filter, "")
@@ -104,7 +104,7 @@ func TestAJobThatIsArchivedBetweenPagesIsNotMissed(t *testing.T) {
 
 func TestWaitingSurvivesARestart(t *testing.T) {
 	s := newSite(t)
-	s.commit("alice", &cluster.JobSubmitted{Job: 1, Spec: job("")})
+	s.commit("alice", &cluster.JobSubmitted{Job: cluster.JobNumber(1), Spec: job("")})
 	assert.Contains(t, s.send("GET", "/api/v1/jobs/1?wait=1ms", "").body, `"state":"queued"`, "a wait that runs out gives the job as it is")
 	assert.Contains(t, s.send("GET", "/api/v1/jobs/1?wait=10m&seen_state=running", "").body, `"state":"queued"`)
 
@@ -118,13 +118,13 @@ func TestWaitingSurvivesARestart(t *testing.T) {
 	s.stop()
 	<-noticed
 	s.restart(time.Millisecond)
-	s.commit("alice", &cluster.JobFinished{Job: 1, State: model.Cancelled})
+	s.commit("alice", &cluster.JobFinished{Job: cluster.JobNumber(1), Ending: cluster.Ending{State: model.Cancelled}})
 	assert.Equal(t, model.Cancelled, (<-finished).State)
 }
 
 func TestEventsAreFilteredResumedAndFollowedAcrossRestarts(t *testing.T) {
 	s := newSite(t)
-	s.commit("alice", &cluster.JobSubmitted{Job: 1, Spec: job("")}, &cluster.JobSubmitted{Job: 2, Spec: job("")})
+	s.commit("alice", &cluster.JobSubmitted{Job: cluster.JobNumber(1), Spec: job("")}, &cluster.JobSubmitted{Job: cluster.JobNumber(2), Spec: job("")})
 	s.commit(cluster.ByLedger, &cluster.LedgerAdvanced{Round: 1})
 	published := 0
 	publish := func(subject string) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -22,6 +23,10 @@ func (s *server) routeResources(api huma.API) {
 	register(api, route{
 		id: "delete-resource", method: http.MethodDelete, path: "/resources/{kind}/{name}", summary: "Delete a resource", writes: true,
 	}, s.deleteResource)
+	register(api, route{
+		id: "adjust-consumable", method: http.MethodPost, path: "/consumables/{name}/adjust", summary: "Add to a consumable's total, or take from it",
+		body: adjustment{}, writes: true,
+	}, s.adjustConsumable)
 	register(api, route{id: "list-budgets", method: http.MethodGet, path: "/budgets", summary: "Show how every budget stands"}, s.listBudgets)
 }
 
@@ -31,7 +36,7 @@ type kindInput struct {
 
 type resourceInput struct {
 	Kind string `path:"kind" doc:"In any letter case"`
-	Name string `path:"name"`
+	Name string `path:"name" doc:"That of a job definition may have a revision, as in train:2"`
 }
 
 func storedKind(text string) (string, error) {
@@ -50,7 +55,10 @@ func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]mod
 	}
 	w := &write{
 		proposal: &cluster.ApplyResources{Resources: objects},
-		check:    func(state *cluster.State) *cluster.Refusal { return admit.Resources(state, objects) },
+		check: func(state *cluster.State) *cluster.Refusal {
+			_, refusal := admit.Resources(state, now(state), objects)
+			return refusal
+		},
 	}
 	if err := s.change(ctx, w, refused); err != nil {
 		return nil, err
@@ -74,7 +82,7 @@ func (s *server) listResources(ctx context.Context, in *kindInput) (*result[[]mo
 	objects := []model.Object{}
 	err = s.state.read(ctx, func(state *cluster.State) {
 		for _, resource := range state.Resources(kind) {
-			objects = append(objects, model.Object{Resource: resource})
+			objects = append(objects, model.Object{Resource: viewOf(state).Resource(resource)})
 		}
 	})
 	return resultOf(objects, err)
@@ -86,7 +94,7 @@ func (s *server) getResource(ctx context.Context, in *resourceInput) (*result[mo
 		return nil, err
 	}
 	var object model.Object
-	err = s.state.read(ctx, func(state *cluster.State) { object.Resource = state.Resource(kind, in.Name) })
+	err = s.state.read(ctx, func(state *cluster.State) { object.Resource = viewOf(state).Resource(state.Resource(kind, in.Name)) })
 	if err == nil && object.Resource == nil {
 		return nil, notFound("there is no %s %q", kind, in.Name)
 	}
@@ -102,6 +110,33 @@ func (s *server) deleteResource(ctx context.Context, in *resourceInput) (*struct
 		proposal: &cluster.DeleteResource{Kind: kind, Name: in.Name},
 		check:    func(state *cluster.State) *cluster.Refusal { return admit.Deletion(state, kind, in.Name) },
 	}, refused)
+}
+
+type adjustment struct {
+	By *int64 `json:"by" doc:"Negative to take from the total"`
+}
+
+func (s *server) adjustConsumable(ctx context.Context, in *nameInput) (*result[model.Object], error) {
+	body, err := bodyOf(ctx, func(data []byte) (body adjustment, err error) {
+		if err := manifest.Decode("", data, &body); err != nil {
+			return body, undecodable(err, "")
+		}
+		if body.By == nil {
+			return body, invalid(model.Problem{Path: "by", Message: "an amount is required", Hint: `send an object such as {"by": 5}`})
+		}
+		return body, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	check := func(state *cluster.State) *cluster.Refusal {
+		_, refusal := admit.Adjustment(state, in.Name, *body.By)
+		return refusal
+	}
+	if err := s.change(ctx, &write{proposal: &cluster.AdjustConsumable{Name: in.Name, By: *body.By}, check: check}, refused); err != nil {
+		return nil, err
+	}
+	return s.getResource(ctx, &resourceInput{Kind: model.KindConsumable, Name: in.Name})
 }
 
 func (s *server) listBudgets(ctx context.Context, _ *struct{}) (*result[[]model.BudgetStatus], error) {

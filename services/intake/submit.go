@@ -3,6 +3,8 @@ package intake
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -61,22 +63,35 @@ func (s *server) submitBatch(ctx context.Context, _ *struct{}) (*created[submitt
 }
 
 // submission proposes the specs as the user gave them: the matcher fills in defaults from the state that counts.
-func submission(user string, specs []*model.JobSpec) *write {
-	return &write{
-		proposal: &cluster.SubmitJobs{Jobs: specs},
-		check: func(state *cluster.State) *cluster.Refusal {
-			_, refusal := admit.Jobs(state, user, specs)
-			return refusal
-		},
+//
+// With pipelined, a dependency is left for the matcher to find, since it may be on a job that is still on its way there.
+func (s *server) submission(user string, specs []*model.JobSpec, pipelined bool) *write {
+	proposal := &cluster.SubmitJobs{Jobs: specs}
+	w := &write{proposal: proposal}
+	w.check = func(state *cluster.State) *cluster.Refusal {
+		_, refusal := admit.Jobs(state, now(state), user, specs, proposal.Past)
+		if pipelined && refusal != nil && !slices.ContainsFunc(refusal.Problems, func(p model.Problem) bool { return !strings.Contains(p.Path, ".depends_on[") }) {
+			return nil
+		}
+		return refusal
 	}
+	if slices.ContainsFunc(specs, dependent) {
+		w.prepare = func(ctx context.Context) (err error) {
+			proposal.Past, err = s.pastOf(ctx, user, specs)
+			return err
+		}
+	}
+	return w
 }
 
+func dependent(spec *model.JobSpec) bool { return len(spec.DependsOn) > 0 }
+
 func (s *server) submit(ctx context.Context, specs []*model.JobSpec, refuse func(*cluster.Refusal) *failure) (jobs []client.Submitted, status int, err error) {
-	w := submission(callerOf(ctx).user, specs)
+	w := s.submission(callerOf(ctx).user, specs, false)
 	w.accepted = func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
 		jobs = make([]client.Submitted, receipt.Count)
 		for i := range jobs {
-			if job := state.Job(receipt.Job + cluster.JobID(i)); job != nil {
+			if job := state.Job(receipt.Job.Plus(i)); job != nil {
 				jobs[i].Job, jobs[i].Warnings = view.Job(job), warningsOf(view, job)
 			}
 		}
@@ -90,7 +105,7 @@ func (s *server) submit(ctx context.Context, specs []*model.JobSpec, refuse func
 	for i := range jobs {
 		if jobs[i].ID == "" {
 			jobs[i].Warnings = []string{}
-			if jobs[i].Job, err = s.archivedJob(ctx, w.receipt.Job+cluster.JobID(i)); err != nil {
+			if jobs[i].Job, err = s.archivedJob(ctx, w.receipt.Job.Plus(i)); err != nil {
 				return nil, 0, err
 			}
 		}
@@ -99,7 +114,7 @@ func (s *server) submit(ctx context.Context, specs []*model.JobSpec, refuse func
 }
 
 func warningsOf(view *explain.View, job *cluster.Job) []string {
-	if job.State != model.Queued {
+	if !job.Waits() {
 		return []string{}
 	}
 	return append([]string{}, view.Warnings(job)...)
@@ -111,11 +126,15 @@ func (s *server) dryRun(ctx context.Context, _ *struct{}) (*result[client.DryRun
 		return nil, err
 	}
 	user := callerOf(ctx).user
+	past, err := s.pastOf(ctx, user, []*model.JobSpec{spec})
+	if err != nil {
+		return nil, err
+	}
 	var answer client.DryRun
 	var refusal *cluster.Refusal
 	err = s.state.read(ctx, func(state *cluster.State) {
 		var admitted []admit.Job
-		if admitted, refusal = admit.Jobs(state, user, []*model.JobSpec{spec}); refusal != nil {
+		if admitted, refusal = admit.Jobs(state, now(state), user, []*model.JobSpec{spec}, past); refusal != nil {
 			return
 		}
 		view, job := viewOf(state), admitted[0]

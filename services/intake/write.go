@@ -17,6 +17,8 @@ var errUnconfirmed = errors.New("the request is stored, and no matcher has confi
 // write is one request for a change, on its way through admit, store and confirm.
 type write struct {
 	proposal cluster.UserProposal
+	// prepare, if set, adds to the proposal what the matcher cannot look up. That is no part of the request's content.
+	prepare func(context.Context) error
 	// check, if set, refuses what the matcher would refuse, before it is stored.
 	check func(*cluster.State) *cluster.Refusal
 	// accepted, if set, sees the state that the request led to, with the replica locked.
@@ -56,6 +58,11 @@ func (s *server) carryOut(ctx context.Context, w *write) error {
 func (s *server) admit(ctx context.Context, w *write) error {
 	request := w.proposal.Header()
 	request.ID, w.answered = rand.Text(), make(chan struct{})
+	if w.prepare != nil {
+		if err := w.prepare(ctx); err != nil {
+			return err
+		}
+	}
 	enlisted := false
 	try := func(state *cluster.State, current bool) {
 		if receipt, known := foreseen(state, w); !known {

@@ -22,7 +22,7 @@ type fact struct {
 // that the event's round is recorded. Only what can no longer change is read from it.
 func describe(s *cluster.State, record cluster.Record) fact {
 	cause := events.Cause{Actor: record.By}
-	for _, family := range []func(*cluster.State, events.Cause, cluster.Event) fact{describeJob, describeAttempt, describeCluster} {
+	for _, family := range []func(*cluster.State, events.Cause, cluster.Event) fact{describeJob, describeAttempt, describeCluster, describeInstance} {
 		if f := family(s, cause, record.Event); f.eventType != "" {
 			return f
 		}
@@ -54,10 +54,15 @@ func describeJob(s *cluster.State, cause events.Cause, event cluster.Event) fact
 	case *cluster.ClaimReleased:
 		return change(events.ClaimReleased, e.Job, &model.Reason{Code: model.ReasonCapacity, Message: e.Why})
 	case *cluster.JobRequeued:
-		return change(events.JobRequeued, e.Job, nil)
+		return fact{events.JobRequeued, e.Job.String(), events.JobChange{Cause: cause, NotBefore: e.NotBefore.Optional()}}
+	case *cluster.JobReleased:
+		return change(events.JobReleased, e.Job, nil)
+	case *cluster.ArrayClosed:
+		return change(events.ArrayClosed, e.Job, e.Reason)
 	case *cluster.JobFinished:
 		eventType := map[model.JobState]string{model.Succeeded: events.JobSucceeded, model.Failed: events.JobFailed, model.Cancelled: events.JobCancelled}[e.State]
-		return fact{eventType, e.Job.String(), events.JobChange{Cause: cause, Reason: e.Reason, ExitCode: s.Job(e.Job).ExitCode()}}
+		j := s.Job(e.Job)
+		return fact{eventType, e.Job.String(), events.JobChange{Cause: cause, Reason: e.Reason, ExitCode: j.ExitCode(), Cost: j.Spent, Array: j.ArrayStatus()}}
 	}
 	return fact{}
 }
@@ -132,14 +137,21 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 	case *cluster.NodeLost:
 		return node(events.NodeLost, events.NodeChange{Node: e.Node})
 	case *cluster.NodeDrained:
-		return node(events.NodeDrained, events.NodeChange{Node: e.Node, Deadline: e.Deadline.Optional()})
+		return node(events.NodeDrained, events.NodeChange{Node: e.Node, Deadline: e.Deadline.Optional(), Interrupted: e.Interrupted})
 	case *cluster.NodeResumed:
 		return node(events.NodeResumed, events.NodeChange{Node: e.Node})
 	case *cluster.NodeRemoved:
 		return node(events.NodeRemoved, events.NodeChange{Node: e.Node})
 	case *cluster.ResourceApplied:
 		kind, name := e.Resource.Identity()
-		return resource(events.ResourceApplied, events.ResourceChange{Kind: kind, Name: name, Resource: &e.Resource})
+		shown := e.Resource
+		if definition, ok := shown.Resource.(*model.JobDefinition); ok {
+			bare := *definition
+			bare.Env, shown.Resource = nil, &bare
+		}
+		return resource(events.ResourceApplied, events.ResourceChange{Kind: kind, Name: name, Resource: &shown})
+	case *cluster.ReservationAssigned:
+		return fact{events.ReservationAssigned, "reservation/" + e.Name, events.Assignment{Cause: cause, Reservation: e.Name, Nodes: e.Nodes}}
 	case *cluster.ResourceDeleted:
 		return resource(events.ResourceDeleted, events.ResourceChange{Kind: e.Kind, Name: e.Name})
 	case *cluster.MatcherElected:
@@ -148,6 +160,29 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 		if refusal := e.Receipt.Refusal; refusal != nil {
 			return fact{events.RequestRefused, "request/" + e.Request, events.Refusal{Cause: cause, Problems: refusal.Problems}}
 		}
+	}
+	return fact{}
+}
+
+func describeInstance(_ *cluster.State, cause events.Cause, event cluster.Event) fact {
+	instance := func(eventType string, data events.InstanceChange) fact {
+		data.Cause = cause
+		return fact{eventType, "node/" + data.Node, data}
+	}
+	switch e := event.(type) {
+	case *cluster.InstanceRequested:
+		return instance(events.InstanceRequested, events.InstanceChange{Node: e.Spec.Name, Hardware: &e.Spec.Hardware})
+	case *cluster.InstanceLaunched:
+		return instance(events.InstanceLaunched, events.InstanceChange{Node: e.Node})
+	case *cluster.InstanceRetired:
+		if e.Setback != nil {
+			return instance(events.InstanceFailed, events.InstanceChange{Node: e.Node, Message: e.Why, RetryAt: e.Setback.Until.Optional()})
+		}
+		return instance(events.InstanceRetired, events.InstanceChange{Node: e.Node, Message: e.Why})
+	case *cluster.InstanceStopFailed:
+		return instance(events.InstanceFailed, events.InstanceChange{Node: e.Node, Message: e.Message, RetryAt: e.Until.Optional()})
+	case *cluster.InstanceStopped:
+		return instance(events.InstanceStopped, events.InstanceChange{Node: e.Node})
 	}
 	return fact{}
 }

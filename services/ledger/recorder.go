@@ -37,7 +37,7 @@ type item struct {
 	at cluster.Time
 	fact
 	// finished is set for the event that ends a job.
-	finished *model.Job
+	finished *cluster.Archived
 }
 
 // after returns the items of the next commits after a round, and the last of their rounds.
@@ -54,7 +54,7 @@ func (b *backlog) after(s *cluster.State, round uint64) (items []item, through u
 		for index, record := range commit.Records {
 			next := item{Position: bus.Position{Round: commit.Round, Index: index}, at: commit.Time, fact: describe(s, record)}
 			if finished, ok := record.Event.(*cluster.JobFinished); ok {
-				next.finished = new(s.Job(finished.Job).Status())
+				next.finished = new(s.Job(finished.Job).Archived())
 			}
 			if next.eventType != "" {
 				items = append(items, next)
@@ -64,24 +64,30 @@ func (b *backlog) after(s *cluster.State, round uint64) (items []item, through u
 	return items, through
 }
 
-// recorder writes the three streams that are derived from the log.
+// recorder writes the streams that are derived from the log.
 type recorder struct {
-	audit, selections, archive *bus.Projection
-	maxBytes                   int
+	audit, selections, archive, children *bus.Projection
+	maxBytes                             int
 }
 
 func newRecorder(internal, public *bus.Conn) *recorder {
 	const headerBytes = 4 << 10
 	return &recorder{
 		audit: public.Projection(events.AuditStream), selections: public.Projection(events.SelectionStream),
-		archive: internal.Projection(bus.ArchiveStream), maxBytes: int(internal.NATS.MaxPayload()) - headerBytes,
+		archive: internal.Projection(bus.ArchiveStream), children: internal.Projection(bus.ChildrenStream),
+		maxBytes: int(internal.NATS.MaxPayload()) - headerBytes,
 	}
 }
 
 func (r *recorder) write(ctx context.Context, clusterID string, items []item) error {
-	var audit, selections, archive []bus.Entry
+	var audit, selections, archive, children []bus.Entry
 	for _, it := range items {
 		msg, err := it.encode(clusterID)
+		if submission, ok := it.data.(events.Submission); ok && err == nil && len(msg.Data) > r.maxBytes {
+			submission.DependsOn = nil
+			it.data = submission
+			msg, err = it.encode(clusterID)
+		}
 		if err != nil {
 			return fmt.Errorf("encode event %d of round %d: %w", it.Index, it.Round, err)
 		}
@@ -95,13 +101,19 @@ func (r *recorder) write(ctx context.Context, clusterID string, items []item) er
 			if err != nil {
 				return fmt.Errorf("archive job %s: %w", it.subject, err)
 			}
-			archive = append(archive, bus.Entry{Position: it.Position, Msg: &nats.Msg{Subject: bus.ArchivePrefix + it.subject, Data: data}})
+			entry := bus.Entry{Position: it.Position, Msg: &nats.Msg{Subject: bus.ArchiveSubject(&it.finished.Job), Data: data}}
+			if it.finished.ArrayIndex != nil {
+				children = append(children, entry)
+			} else {
+				archive = append(archive, entry)
+			}
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.selections.Write(ctx, selections) })
 	group.Go(func() error { return r.audit.Write(ctx, audit) })
 	group.Go(func() error { return r.archive.Write(ctx, archive) })
+	group.Go(func() error { return r.children.Write(ctx, children) })
 	return group.Wait()
 }
 
@@ -119,11 +131,15 @@ func (it *item) encode(clusterID string) (*nats.Msg, error) {
 	return events.Encode(events.AuditSubject(it.eventType), &e)
 }
 
-// archived leaves out the tasks of the oldest attempts if the job would not fit
-// one message, which would stop the archive for good. The audit stream has them.
-func (r *recorder) archived(job model.Job) ([]byte, error) {
+// archived leaves out the dependencies, and then the tasks of the oldest attempts, if the job
+// would not fit one message, which would stop the archive for good. The audit stream has them.
+func (r *recorder) archived(job cluster.Archived) ([]byte, error) {
 	job.Attempts = slices.Clone(job.Attempts)
 	data, err := json.Marshal(job)
+	if err == nil && len(data) > r.maxBytes {
+		job.Spec.DependsOn = nil
+		data, err = json.Marshal(job)
+	}
 	for kept := len(job.Attempts); err == nil && len(data) > r.maxBytes && kept > 0; {
 		kept /= 2
 		for i := range len(job.Attempts) - kept {

@@ -25,9 +25,9 @@ func (c *Core) believed(task *cluster.Task, at cluster.Time) cluster.Time {
 	return min(max(at, task.Attempt.Placed, task.Started), c.now)
 }
 
-func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time) {
+func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time, port int) {
 	if task := c.reported(node, id); task != nil && task.Started == 0 {
-		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at)})
+		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at), Port: port})
 	}
 }
 
@@ -37,14 +37,20 @@ func (c *Core) taskEnded(p *cluster.ReportEnd) {
 		return
 	}
 	if p.Started != 0 {
-		c.taskStarted(p.Node, p.Task, p.Started)
+		c.taskStarted(p.Node, p.Task, p.Started, p.Port)
 	}
 	by := cluster.ByNode(p.Node)
 	c.emit(by, &cluster.TaskEnded{Task: task.ID, At: c.believed(task, p.At), Exit: p.Exit})
-	if stop, failed := failure(task); failed {
-		c.stop(by, task.Attempt, stop)
+	a := task.Attempt
+	switch stop, failed := failure(task); {
+	case !a.Job.MainNodeDecides() || failed && (task.ID.Rank == 0 || stop.Reason.Code != model.ReasonExitCode):
+		if failed {
+			c.stop(by, a, stop)
+		}
+	case task.ID.Rank == 0 && !a.AllEnded():
+		c.stop(by, a, cluster.Stop{Outcome: model.OutcomeSucceeded, Reason: because(model.ReasonMainNodeDone, "its main node has succeeded")})
 	}
-	c.settle(task.Attempt)
+	c.settle(a)
 }
 
 // failure says what a task's end means for its attempt, unless it succeeded.
@@ -84,40 +90,45 @@ func (c *Core) settle(a *cluster.Attempt) {
 	}
 	c.emit(cluster.ByMatcher, &cluster.AttemptEnded{Attempt: a.ID, Completed: completedFirst(a)})
 	j, outcome := a.Job, a.Outcome()
-	finished := &cluster.JobFinished{Job: j.ID, State: model.Failed}
+	ending := cluster.Ending{State: model.Failed}
 	if a.Stop != nil {
-		finished.Reason = &a.Stop.Reason
+		ending.Reason = &a.Stop.Reason
 	}
+	var pause model.Duration
+	again := requeues(outcome) && j.Resumes()
 	switch {
 	case outcome == model.OutcomeSucceeded:
-		finished.State = model.Succeeded
+		ending.State = model.Succeeded
 	case outcome == model.OutcomeCancelled:
-		finished.State = model.Cancelled
-	case outcome == model.OutcomeLost && lostAttempts(j) >= maxLostAttempts:
-		finished.Reason = new(because(model.ReasonNodeLost, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
-	case requeues(outcome) && j.Resumes():
-		c.emit(cluster.ByMatcher, &cluster.JobRequeued{Job: j.ID})
-		return
+		ending.State = model.Cancelled
+	case outcome == model.OutcomeLost && attemptsThat(j, outcome) >= maxLostAttempts:
+		again, ending.Reason = false, new(because(model.ReasonNodeLost, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
+	case !requeues(outcome) && a.Stop.Reason.Code != model.ReasonMaxCost:
+		pause, again = retryPause(j)
 	}
-	c.emit(cluster.ByMatcher, finished)
+	if again && j.Spec.MaxCost != nil && j.Spent >= *j.Spec.MaxCost {
+		again, ending.Reason = false, new(overCost(j))
+	}
+	switch {
+	case again && pause > 0:
+		c.emit(cluster.ByMatcher, &cluster.JobRequeued{Job: j.ID, NotBefore: c.now.Add(pause)})
+	case again:
+		c.emit(cluster.ByMatcher, &cluster.JobRequeued{Job: j.ID})
+	default:
+		c.emit(cluster.ByMatcher, &cluster.JobFinished{Job: j.ID, Ending: ending})
+	}
 }
 
 // completedFirst reports whether the work was done before an order to stop reached
 // it. A task that exits 0 after SIGTERM has only written a checkpoint.
 func completedFirst(a *cluster.Attempt) bool {
-	return a.Stop != nil && !slices.ContainsFunc(a.Tasks, func(t *cluster.Task) bool { return t.Exit != cluster.Exit{} })
+	deciding := a.Tasks
+	if a.Job.MainNodeDecides() {
+		deciding = deciding[:1]
+	}
+	return a.Stop != nil && (a.Stop.Outcome == model.OutcomeSucceeded || !slices.ContainsFunc(deciding, func(t *cluster.Task) bool { return t.Exit != cluster.Exit{} }))
 }
 
 func requeues(outcome model.Outcome) bool {
 	return outcome == model.OutcomePreempted || outcome == model.OutcomeLost
-}
-
-func lostAttempts(j *cluster.Job) int {
-	lost := 0
-	for _, a := range j.Attempts {
-		if a.Outcome() == model.OutcomeLost {
-			lost++
-		}
-	}
-	return lost
 }

@@ -29,6 +29,10 @@ type Core struct {
 	holdPicked        map[*cluster.Job]cluster.Time
 	refusals          map[*cluster.Job]refusal
 	capped            []*cluster.Budget
+	reservations      reservationBook
+	// giveUpDue is when a waiting job may next have to be given up.
+	giveUpDue  cluster.Time
+	stuckSince map[cohortKey]cluster.Time
 }
 
 // Input is what has happened since the last round.
@@ -48,6 +52,7 @@ type Input struct {
 func NewCore(s *cluster.State) *Core {
 	c := &Core{state: s, stale: true, holdDue: cluster.Never, holdPicked: map[*cluster.Job]cluster.Time{}, refusals: map[*cluster.Job]refusal{}}
 	c.findCaps()
+	c.reservations.changed = true
 	return c
 }
 
@@ -75,7 +80,7 @@ func (c *Core) Round(now cluster.Time, in Input) (commit *cluster.Commit, wake c
 	}
 
 	wake = cluster.Never
-	if in.Behind {
+	if c.resolveDue(); in.Behind {
 		c.stale = true
 	} else {
 		wake = c.decide()
@@ -94,16 +99,24 @@ func (c *Core) Round(now cluster.Time, in Input) (commit *cluster.Commit, wake c
 func (c *Core) decide() (wake cluster.Time) {
 	// End what has run out of time.
 	c.enforceTimeouts()
+	c.enforceCosts()
 	c.enforceDrains()
+	c.assignReservations()
 	c.enforceCaps()
 	c.lapseEarmarks()
 	c.expirePending(false)
 
 	// Give out what is free. A job whose max_pending ends now still gets this try.
 	for first := true; c.broken == nil && (first || c.stale); first = false {
-		c.schedule()
+		c.clearReserved()
+		if c.schedule() || c.giveUpDue <= c.now {
+			c.giveUp()
+		}
 		c.expirePending(true)
+		c.resolveDue()
 	}
+	// What has just started may have to leave for a reservation.
+	c.clearReserved()
 	c.noteWaiting()
 	return c.nextWake()
 }
@@ -112,10 +125,12 @@ func (c *Core) consider(proposal cluster.Proposal) {
 	switch p := proposal.(type) {
 	case cluster.UserProposal:
 		c.answer(p)
+	case cluster.ScalerProposal:
+		c.considerScaling(p)
 	case *cluster.JoinNode:
 		c.join(p)
 	case *cluster.ReportStart:
-		c.taskStarted(p.Node, p.Task, p.At)
+		c.taskStarted(p.Node, p.Task, p.At, p.Port)
 	case *cluster.ReportEnd:
 		c.taskEnded(p)
 	case *cluster.Preempt:
@@ -138,6 +153,10 @@ func (c *Core) emit(by string, event cluster.Event) {
 		c.state.Begin(c.now)
 	}
 	c.stale = c.stale || c.opensRoom(event)
+	switch event.(type) {
+	case *cluster.NodeJoined, *cluster.NodeLost, *cluster.NodeDrained, *cluster.NodeResumed, *cluster.NodeRemoved, *cluster.ResourceApplied, *cluster.ResourceDeleted:
+		c.reservations.changed = true
+	}
 	record := cluster.Record{By: by, Event: event}
 	c.records = append(c.records, record)
 	c.broken = c.state.Apply(record)
@@ -146,7 +165,11 @@ func (c *Core) emit(by string, event cluster.Event) {
 // opensRoom reports whether an event, not yet applied, could let a job start that could not before.
 func (c *Core) opensRoom(event cluster.Event) bool {
 	switch e := event.(type) {
-	case *cluster.JobSubmitted, *cluster.JobWaiting, *cluster.RequestAnswered, *cluster.JobEarmarked,
+	case *cluster.JobSubmitted:
+		// A budget's first job lessens what its policy holds back.
+		b := c.state.Budget(e.Policy, e.Spec.Budget)
+		return b != nil && b.Policy.Spec.HoldBack > 0 && b.Account.LiveJobs == 0
+	case *cluster.InstanceLaunched, *cluster.InstanceStopFailed, *cluster.JobWaiting, *cluster.RequestAnswered, *cluster.JobEarmarked,
 		*cluster.TaskStarted, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced:
 		return false
 	case *cluster.JobSelected:
@@ -165,7 +188,7 @@ func (c *Core) wakeBy(t cluster.Time) { c.wake = min(c.wake, max(t, c.now+1)) }
 // nextWake is Never for a cluster in which only an event can change anything.
 func (c *Core) nextWake() cluster.Time {
 	c.wakeBy(c.state.NextDeadline(c.now))
-	c.wakeBy(c.holdDue)
+	c.wakeBy(min(c.holdDue, c.giveUpDue))
 	c.wakeBy(c.nextReview())
 	c.wakeForCaps()
 	for _, earmark := range c.state.Earmarks {

@@ -23,12 +23,30 @@ func (c *Core) enforceTimeouts() {
 	}
 }
 
+func (c *Core) enforceCosts() {
+	for _, j := range c.state.OverCost(c.now) {
+		c.stop(cluster.ByMatcher, j.Live(), cluster.Stop{Outcome: model.OutcomeFailed, Reason: overCost(j)})
+	}
+}
+
+func overCost(j *cluster.Job) model.Reason {
+	return because(model.ReasonMaxCost, "it has reached its max_cost of %s", j.Spec.MaxCost)
+}
+
+// displacing reports whether others are being preempted for a job, or for one of an array's children.
+func displacing(j *cluster.Job) bool {
+	if j.Array != nil {
+		return slices.ContainsFunc(j.Array.Live.Values(), displacing)
+	}
+	return j.Claim != nil && (j.Claim.Earmark != nil || len(j.Claim.Victims) > 0)
+}
+
 // expirePending fails the jobs that had not started by their max_pending. One that
 // others are being preempted for has its devices, and is left to start.
 func (c *Core) expirePending(tried bool) {
 	overdue := slices.DeleteFunc(c.state.PendingOverdue(c.now), func(j *cluster.Job) bool {
 		owedATry := !tried && (j.PendingDeadline() == c.now || *j.Spec.MaxPending == 0)
-		return owedATry || j.Claim != nil && (j.Claim.Earmark != nil || len(j.Claim.Victims) > 0)
+		return owedATry || displacing(j)
 	})
 	if len(overdue) == 0 {
 		return
@@ -39,7 +57,7 @@ func (c *Core) expirePending(tried bool) {
 		reasons[i] = view.Expiry(j)
 	}
 	for i, j := range overdue {
-		c.emit(cluster.ByMatcher, &cluster.JobFinished{Job: j.ID, State: model.Failed, Reason: &reasons[i]})
+		c.end(cluster.ByMatcher, j, cluster.Ending{State: model.Failed, Reason: &reasons[i]})
 	}
 }
 
@@ -50,6 +68,9 @@ func (c *Core) enforceDrains() {
 			a, due := task.Attempt, n.DrainDeadline
 			switch j := a.Job; {
 			case a.Stop != nil:
+				continue
+			case n.Interrupted:
+				c.stop(cluster.ByMatcher, a, cluster.Stop{Outcome: model.OutcomePreempted, Reason: because(model.ReasonSpotInterrupted, "node %s has had a spot notice", n.Name)})
 				continue
 			case j.Unbudgeted():
 				due = c.now
@@ -84,7 +105,7 @@ func (c *Core) enforceCaps() {
 		if left, _ := fairshare.Headroom(b, c.now); left > 0 || b.Account.ExposedRate == 0 {
 			continue
 		}
-		reason := because(model.ReasonBudget, "%s has reached its cap of %g GPU-hours", b.Account.Path, *b.Spec.MaxGPUHours)
+		reason := because(model.ReasonBudget, "%s has reached its cap of %g %s", b.Account.Path, *b.Spec.MaxGPUHours, explain.Hours(b.Policy.Spec.Meter))
 		for _, n := range c.state.SortedNodes() {
 			for _, task := range n.Tasks {
 				a := task.Attempt

@@ -1,7 +1,6 @@
 package matcher
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -19,11 +18,14 @@ func jumpsLine(j *cluster.Job) bool {
 	return j.Hold != nil && !j.Unbudgeted() && (j.Account == nil || j.Gang())
 }
 
-// serveHolders tries the jobs whose hold jumps the line, or the other holders, oldest hold first.
-func (p *pass) serveHolders(jumping bool) {
-	maps.DeleteFunc(p.holdPicked, func(j *cluster.Job, _ cluster.Time) bool { return j.Hold == nil })
+// serveHolders tries the holders that a test picks, oldest hold first.
+func (p *pass) serveHolders(picks func(*cluster.Job) bool) {
 	for _, j := range slices.Clone(p.state.Holders) {
-		if j.Hold != nil && jumpsLine(j) == jumping && j.Claim == nil && !p.try(j) && p.holdPicked[j].Add(repickAfter) <= p.now {
+		if j.Hold == nil || !picks(j) || j.Claim != nil || p.try(j) {
+			continue
+		}
+		// A hold has nodes only while no limit is in the way, so it changes as soon as that does.
+		if _, short := p.planner.ShortOfLimits(j); short != (len(j.Hold.Nodes) == 0) || p.holdPicked[j].Add(repickAfter) <= p.now {
 			p.hold(j)
 		}
 	}
@@ -43,7 +45,7 @@ func (p *pass) hold(j *cluster.Job) {
 		return
 	}
 	for _, name := range outlook.Nodes {
-		// Only an unbudgeted job's hold can be in the way, and it yields as that job would.
+		// Only the hold of a job that this one outranks can be in the way.
 		if other := p.state.Nodes[name].HeldFor; other != nil && other != j {
 			p.emit(cluster.ByMatcher, &cluster.HoldReleased{Job: other.ID})
 		}
@@ -116,9 +118,9 @@ func (p *pass) protectStarving(j *cluster.Job, decided *plan.Plan) bool {
 	return false
 }
 
-// overtakes reports whether j would take, on a node that suits the starving job, a piece too small for that job.
+// overtakes reports whether j would take, on a node that suits the starving job, a piece too small for that job, or some of a limit that it is short of.
 func (p *pass) overtakes(j *cluster.Job, decided *plan.Plan, starving *cluster.Job) bool {
-	if j.Unbudgeted() != starving.Unbudgeted() {
+	if j.Unbudgeted() != starving.Unbudgeted() || p.planner.Outranks(j, starving) {
 		return false
 	}
 	if a, b := j.Account, starving.Account; a != nil && b != nil && a.Budget.Policy == b.Budget.Policy &&
@@ -127,9 +129,16 @@ func (p *pass) overtakes(j *cluster.Job, decided *plan.Plan, starving *cluster.J
 	}
 	slot := &decided.Slots[0]
 	taken, group := slot.Need(), p.state.Nodes[slot.Node].Group
+	var draws cluster.Draws
+	if p.state.Limited(starving) {
+		draws = p.state.Draws(j, &decided.Placement)
+	}
 	for i := range starving.Shape.Options {
 		o := &starving.Shape.Options[i]
-		for _, m := range p.planner.Demand(o).Matches {
+		for _, m := range p.planner.Demand(starving, i).Matches {
+			if short := p.planner.Short(starving, i, &m.Group.Hardware, m.Need); short != nil && draws.Of(short.Limit) > 0 {
+				return true
+			}
 			larger := o.Count > len(decided.Slots) || m.Need.CPUs > taken.CPUs || m.Need.Memory > taken.Memory ||
 				m.Need.Cards > taken.Cards || m.Need.Cards > 0 && m.Need.Share > taken.Share
 			if m.Group == group && larger {

@@ -17,15 +17,24 @@ func (c *Core) join(p *cluster.JoinNode) {
 		// The agent has yet to learn of the loss, and may still run what was placed elsewhere.
 		return
 	case n.Lost:
-	case n.Agent != p.Agent || n.Hardware == p.Spec.Hardware:
+	case n.Agent != p.Agent || n.Equal(&p.Spec.Hardware) && n.Address == p.Spec.Address:
 		return
+	case n.Equal(&p.Spec.Hardware):
 	case len(liveTasks(n)) > 0:
 		c.lose(n, "its hardware changed")
 		return
 	default:
 		c.abandon(n)
 	}
-	c.emit(cluster.ByNode(p.Spec.Name), &cluster.NodeJoined{Spec: p.Spec, Agent: p.Agent})
+	by := cluster.ByNode(p.Spec.Name)
+	if c.state.Stray(&p.Spec) {
+		// The provider delivered it after it was given up. On the books again, it is given back once it is idle.
+		c.emit(by, &cluster.InstanceRequested{Spec: p.Spec})
+	}
+	c.emit(by, &cluster.NodeJoined{Spec: p.Spec, Agent: p.Agent})
+	if c.retiring(p.Spec.Name) {
+		c.retire(by, p.Spec.Name, "", nil)
+	}
 }
 
 func liveTasks(n *cluster.Node) []*cluster.Task {
@@ -41,6 +50,7 @@ func (c *Core) lose(n *cluster.Node, why string) {
 		c.stop(cluster.ByMatcher, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: because(model.ReasonNodeLost, "node %s was lost: %s", n.Name, why)})
 		c.settle(task.Attempt)
 	}
+	c.retire(cluster.ByMatcher, n.Name, "it was lost", nil)
 }
 
 // abandon gives up the claims and the hold on a node that is about to close.
@@ -72,7 +82,19 @@ func (c *Core) drain(p *cluster.DrainNode, n *cluster.Node) cluster.Receipt {
 	return cluster.Receipt{}
 }
 
+func (c *Core) interrupt(p *cluster.InterruptNode, n *cluster.Node) cluster.Receipt {
+	if !n.Interrupted {
+		c.abandon(n)
+		c.emit(p.User, &cluster.NodeDrained{Node: n.Name, Deadline: c.now, Interrupted: true})
+		c.retire(p.User, n.Name, "it has had a spot notice", nil)
+	}
+	return cluster.Receipt{}
+}
+
 func (c *Core) resume(p *cluster.ResumeNode, n *cluster.Node) cluster.Receipt {
+	if c.retiring(n.Name) {
+		return refused(cluster.InUse, "the scaler starts another if one is needed", "node %s is being given back to its provider", n.Name)
+	}
 	if n.Draining {
 		c.emit(p.User, &cluster.NodeResumed{Node: n.Name})
 	}
@@ -85,5 +107,6 @@ func (c *Core) removeNode(p *cluster.RemoveNode, n *cluster.Node) cluster.Receip
 	}
 	c.abandon(n)
 	c.emit(p.User, &cluster.NodeRemoved{Node: n.Name})
+	c.retire(p.User, n.Name, "it was deleted", nil)
 	return cluster.Receipt{}
 }

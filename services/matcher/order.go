@@ -9,35 +9,41 @@ import (
 	"github.com/berth-scheduler/berth/internal/fairshare"
 )
 
-// group is the lines that are ranked against one another: those of one policy,
-// those without a policy, or the unbudgeted ones.
+// group is the lines that are ranked against one another: of the queues with one
+// priority, those of one policy, those without a policy, or the unbudgeted ones.
 type group struct {
-	policy *cluster.Policy
-	lines  []*cluster.Line
+	groupKey
+	lines []*cluster.Line
 	// oldest is the oldest job that is first in one of the lines.
 	oldest cluster.JobID
 }
 
-// groups returns the groups that may preempt unbudgeted work, longest waiting first, and that of the unbudgeted lines.
-func (p *pass) groups() (regular []group, unbudgeted group) {
+type groupKey struct {
+	priority int
+	policy   *cluster.Policy
+}
+
+// groups returns those of the unbudgeted lines, or of the others: highest priority first, then longest waiting.
+func (p *pass) groups(unbudgeted bool) (groups []group) {
 	for _, line := range p.state.Lines {
-		if line.Unbudgeted {
-			unbudgeted.lines = append(unbudgeted.lines, line)
+		if line.Unbudgeted != unbudgeted {
 			continue
 		}
-		var policy *cluster.Policy
+		key := groupKey{priority: p.state.Queues[line.Queue].Priority}
 		if line.Account != nil {
-			policy = line.Account.Budget.Policy
+			key.policy = line.Account.Budget.Policy
 		}
 		first := line.Cohorts[0].First.ID
-		at := slices.IndexFunc(regular, func(g group) bool { return g.policy == policy })
+		at := slices.IndexFunc(groups, func(g group) bool { return g.groupKey == key })
 		if at < 0 {
-			at, regular = len(regular), append(regular, group{policy: policy, oldest: first})
+			at, groups = len(groups), append(groups, group{groupKey: key, oldest: first})
 		}
-		regular[at].lines, regular[at].oldest = append(regular[at].lines, line), min(regular[at].oldest, first)
+		groups[at].lines, groups[at].oldest = append(groups[at].lines, line), min(groups[at].oldest, first)
 	}
-	slices.SortFunc(regular, func(a, b group) int { return cmp.Compare(a.oldest, b.oldest) })
-	return regular, unbudgeted
+	slices.SortFunc(groups, func(a, b group) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.oldest, b.oldest))
+	})
+	return groups
 }
 
 // rememberedBlocked bounds the work of comparing a job with those before it.
@@ -94,6 +100,10 @@ func (p *pass) serve(g group, debugOnly bool) {
 
 // seek moves a cursor to the next job that is worth trying, and reports whether there is one.
 func (p *pass) seek(c *cursor, debugOnly bool) bool {
+	// A line that an array's child has emptied is made anew for the next child.
+	if c.line = cmp.Or(p.state.Line(c.line.LineKey), c.line); c.line.Waiting == 0 {
+		return false
+	}
 	cohorts := c.line.Cohorts
 	at := 0
 	if c.passed != nil {
@@ -116,5 +126,6 @@ func (p *pass) seek(c *cursor, debugOnly bool) bool {
 // A longer contract only ranks worse and backfills less.
 func asksNoLess(j, blocked *cluster.Job) bool {
 	return j.Shape == blocked.Shape && j.Contract >= blocked.Contract && j.Grace == blocked.Grace && j.Timeout == blocked.Timeout &&
+		j.Waited <= blocked.Waited && j.Deadline == blocked.Deadline && j.Allowance == blocked.Allowance && j.Progress == blocked.Progress &&
 		(fairshare.ShortAndNew(&blocked.Terms) || !fairshare.ShortAndNew(&j.Terms))
 }

@@ -24,7 +24,11 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 		for _, record := range commit.Records {
 			switch e := record.Event.(type) {
 			case *cluster.JobSelected:
-				note(l.state.Job(e.Job).Latest().Tasks...)
+				note(l.tasksOf(e.AttemptID)[0])
+			case *cluster.TaskStarted:
+				if tasks := l.tasksOf(e.Task.AttemptID); e.Task.Rank == 0 && tasks != nil {
+					note(tasks[1:]...)
+				}
 			case *cluster.AttemptStopping:
 				note(l.tasksOf(e.Attempt)...)
 			case *cluster.TaskEnded:
@@ -70,9 +74,12 @@ func (l *nodeLinks) tasksOf(id cluster.AttemptID) []*cluster.Task {
 func (l *nodeLinks) sendAll(name string) {
 	orders := nodelink.Orders{Full: true}
 	if n := l.state.Nodes[name]; n != nil && !n.Lost {
-		orders.Agent, orders.Hardware = n.Agent, &n.Hardware
+		orders.Agent, orders.Hardware, orders.Address = n.Agent, &n.Hardware, n.Address
 		for _, task := range liveTasks(n) {
-			orders.Tasks = append(orders.Tasks, order(task))
+			// The other ranks wait for the port of rank 0.
+			if a := task.Attempt; task.ID.Rank == 0 || a.Tasks[0].Started != 0 || a.Stop != nil {
+				orders.Tasks = append(orders.Tasks, order(task))
+			}
 		}
 	}
 	l.send(name, orders)
@@ -103,8 +110,12 @@ func order(task *cluster.Task) nodelink.Task {
 	a := task.Attempt
 	spec := a.Job.Spec
 	t := nodelink.Task{
-		ID: task.ID, Command: spec.Command, Env: spec.Env, Workdir: spec.Workdir,
+		ID: task.ID, Command: spec.Command, Env: spec.Env, Workdir: spec.Workdir, Mounts: spec.Mounts,
+		MainAddress: a.Tasks[0].Host.Address, MainPort: a.Port,
 		Nodes: len(a.Tasks), Slot: task.Slot, Grace: a.Job.Grace, Started: task.Started != 0,
+	}
+	if spec.Array != nil {
+		t.ArraySize = *spec.Array
 	}
 	if a.Stop != nil {
 		t.Stop, t.StopReason = true, a.Stop.Reason.Message

@@ -27,10 +27,10 @@ func TestLargeOrdersAreSplitIntoNumberedParts(t *testing.T) {
 		tasks, bytes int
 		split        bool
 	}{{0, 0, false}, {3, 10, false}, {37, 100 << 10, true}, {3, 800 << 10, true}} {
-		sent := nodelink.Orders{Agent: "agent", Since: 7, Gone: []cluster.TaskID{{AttemptID: cluster.AttemptID{Job: 99, Number: 1}}}}
+		sent := nodelink.Orders{Agent: "agent", Since: 7, Gone: []cluster.TaskID{{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(99), Number: 1}}}}
 		var want []cluster.TaskID
-		for i := range cluster.JobID(size.tasks) {
-			want = append(want, cluster.TaskID{AttemptID: cluster.AttemptID{Job: i + 1, Number: 1}})
+		for i := range size.tasks {
+			want = append(want, cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(1).Plus(i), Number: 1}})
 			sent.Tasks = append(sent.Tasks, nodelink.Task{ID: want[i], Command: []string{strings.Repeat("x", size.bytes)}})
 		}
 		links.send("n.1", sent)

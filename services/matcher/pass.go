@@ -1,6 +1,7 @@
 package matcher
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -22,38 +23,44 @@ type pass struct {
 }
 
 type skippedKey struct {
-	cluster.LineKey
-	cluster.Terms
+	cohortKey
 	chosen int
 }
 
-// schedule tries every cohort if anything may have opened room, and otherwise only the round's new jobs.
-func (c *Core) schedule() {
+// schedule tries every cohort if anything may have opened room, and otherwise only the round's new jobs. It is false if there was nothing to try.
+func (c *Core) schedule() bool {
 	full := c.stale || c.holdDue <= c.now || c.nextReview() <= c.now
 	if full {
 		c.stale, c.reviewed, c.holdDue = false, c.now, cluster.Never
 	}
 	if !full && len(c.submitted) == 0 || len(c.state.Lines) == 0 && len(c.state.Claimants) == 0 {
-		return
+		return false
 	}
 	p := &pass{Core: c, planner: plan.New(c.state, c.now)}
 	if full {
+		maps.DeleteFunc(p.holdPicked, func(j *cluster.Job, _ cluster.Time) bool { return j.Hold == nil })
+		p.dropInvalid()
 		p.startClaimants()
-		p.serveHolders(true)
 	} else {
 		p.from = c.submitted[0].ID
 	}
-	regular, unbudgeted := p.groups()
-	for _, g := range regular {
+	groups := p.groups(false)
+	for i, g := range groups {
+		if full && (i == 0 || g.priority != groups[i-1].priority) {
+			p.serveHolders(func(j *cluster.Job) bool { return jumpsLine(j) && p.state.Queues[j.Spec.Queue].Priority == g.priority })
+		}
 		if g.policy != nil {
 			p.serve(g, true)
 		}
 		p.serve(g, false)
 	}
 	if full {
-		p.serveHolders(false)
+		p.serveHolders(func(j *cluster.Job) bool { return !jumpsLine(j) })
 	}
-	p.serve(unbudgeted, false)
+	for _, g := range p.groups(true) {
+		p.serve(g, false)
+	}
+	return true
 }
 
 // startClaimants starts each job whose claimed devices have been left, or that
@@ -63,12 +70,15 @@ func (p *pass) startClaimants() {
 		if j.Claim.Earmark != nil {
 			continue
 		}
-		vacated := !slices.ContainsFunc(j.Claim.Slots, func(slot cluster.Slot) bool { return !p.state.Nodes[slot.Node].Free.Contains(&slot) })
-		for option, claimed := 0, j.Claim.Option; option <= claimed && j.Claim != nil; option++ {
-			if option == claimed && vacated {
+		vacated := !slices.ContainsFunc(j.Claim.Slots, func(slot cluster.Slot) bool { return !p.state.Nodes[slot.Node].Free.Contains(&slot) }) &&
+			!slices.ContainsFunc(j.Claim.Draws, func(d cluster.Draw) bool { return d.Limit.Capacity()-d.Limit.Held < d.Amount })
+		order := p.planner.Order(j)
+		for _, option := range order[:slices.Index(order, j.Claim.Option)+1] {
+			if option == j.Claim.Option && vacated {
 				p.start(j, j.Claim.Placement)
 			} else if elsewhere := p.planner.OnIdle(j, option); elsewhere != nil {
 				p.start(j, elsewhere.Placement)
+				break
 			}
 		}
 	}
@@ -92,7 +102,7 @@ func (p *pass) try(j *cluster.Job) bool {
 	default:
 		// The ledger names the victims. Until it does, no lower-ranked job may take the idle part of the room.
 		p.emit(cluster.ByMatcher, &cluster.JobEarmarked{
-			Job: j.ID, Placement: decided.Placement, Rate: p.state.Rate(&decided.Placement), Until: p.now.Add(earmarkLife),
+			Job: j.ID, Placement: decided.Placement, Rate: p.state.Rate(j, &decided.Placement), Until: p.now.Add(earmarkLife),
 		})
 	}
 	p.planner.Refresh(j)
@@ -102,7 +112,7 @@ func (p *pass) try(j *cluster.Job) bool {
 func (p *pass) start(j *cluster.Job, placement cluster.Placement) {
 	selected := &cluster.JobSelected{
 		AttemptID: cluster.AttemptID{Job: j.ID, Number: len(j.Attempts) + 1},
-		Placement: placement, Rate: p.state.Rate(&placement), Skipped: p.skippedBefore(j, placement.Option),
+		Placement: placement, Rate: p.state.Rate(j, &placement), Price: p.state.Price(&placement), Skipped: p.skippedBefore(j, placement.Option),
 	}
 	if p.planner.Debug(j) {
 		selected.Debug = fairshare.DebugCost(j, selected.Rate)
@@ -113,10 +123,10 @@ func (p *pass) start(j *cluster.Job, placement cluster.Placement) {
 
 // skippedBefore surveys the nodes once for a cohort: a preference that had no room has none later in the pass.
 func (p *pass) skippedBefore(j *cluster.Job, chosen int) []model.Skipped {
-	if chosen == 0 {
+	if chosen == p.planner.Order(j)[0] {
 		return nil
 	}
-	key := skippedKey{j.LineKey(), j.Terms, chosen}
+	key := skippedKey{cohortKey{j.LineKey(), j.Terms}, chosen}
 	if p.skipped[key] == nil {
 		if p.skipped == nil {
 			p.skipped = map[skippedKey][]model.Skipped{}
@@ -130,7 +140,7 @@ func (p *pass) skippedBefore(j *cluster.Job, chosen int) []model.Skipped {
 func (c *Core) noteWaiting() {
 	var view *explain.View
 	for _, j := range c.submitted {
-		if j.State == model.Queued && j.Claim == nil {
+		if j.Waits() && !displacing(j) && j.Claim == nil {
 			if view == nil {
 				view = explain.At(c.state, c.now)
 			}

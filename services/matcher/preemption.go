@@ -83,7 +83,7 @@ func (c *Core) refusePlan(j *cluster.Job, why string) {
 
 // claim gives a job the devices of a plan whose victims are all stopping.
 func (c *Core) claim(by string, j *cluster.Job, p *plan.Plan) {
-	claimed := &cluster.JobClaimed{Job: j.ID, Placement: p.Placement, Rate: c.state.Rate(&p.Placement), Ready: c.now}
+	claimed := &cluster.JobClaimed{Job: j.ID, Placement: p.Placement, Rate: c.state.Rate(j, &p.Placement), Ready: c.now}
 	for _, victim := range p.Victims {
 		claimed.Victims = append(claimed.Victims, victim.Attempt.ID)
 	}
@@ -93,6 +93,9 @@ func (c *Core) claim(by string, j *cluster.Job, p *plan.Plan) {
 				claimed.Ready = max(claimed.Ready, a.Stop.At.Add(a.Job.Grace))
 			}
 		}
+	}
+	for _, victim := range p.Victims {
+		claimed.Ready = max(claimed.Ready, c.now.Add(victim.Attempt.Job.Grace))
 	}
 	c.emit(by, claimed)
 }

@@ -37,6 +37,14 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 		return c.deleteResource(p)
 	case *cluster.DrainNode:
 		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.drain(p, n) })
+	case *cluster.InterruptNode:
+		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.interrupt(p, n) })
+	case *cluster.AdjustConsumable:
+		adjusted, refusal := admit.Adjustment(c.state, p.Name, p.By)
+		if refusal == nil {
+			c.emit(p.User, &cluster.ResourceApplied{Resource: model.Object{Resource: adjusted}})
+		}
+		return cluster.Receipt{Refusal: refusal}
 	case *cluster.ResumeNode:
 		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.resume(p, n) })
 	case *cluster.RemoveNode:
@@ -54,14 +62,14 @@ func refused(code cluster.RefusalCode, hint, format string, args ...any) cluster
 }
 
 func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
-	jobs, refusal := admit.Jobs(c.state, p.User, p.Jobs)
+	jobs, refusal := admit.Jobs(c.state, c.now, p.User, p.Jobs, p.Past)
 	if refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
 	}
 	receipt := cluster.Receipt{Job: c.state.NextJob(), Count: len(jobs)}
 	for _, job := range jobs {
 		id := c.state.NextJob()
-		c.emit(p.User, &cluster.JobSubmitted{Job: id, Spec: job.Spec, Policy: job.Policy})
+		c.emit(p.User, &cluster.JobSubmitted{Job: id, Spec: job.Spec, Policy: job.Policy, Past: job.Past})
 		if j := c.state.Job(id); j != nil {
 			c.submitted = append(c.submitted, j)
 		}
@@ -69,39 +77,25 @@ func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
 	return receipt
 }
 
-func (c *Core) cancel(p *cluster.CancelJob) cluster.Receipt {
-	if p.Job == 0 || p.Job >= c.state.NextJob() {
-		return refused(cluster.NotFound, "", "there is no job %s", p.Job)
-	}
-	reason := because(model.ReasonCancelled, "cancelled by %s", p.User)
-	switch j := c.state.Job(p.Job); {
-	case j == nil || j.State.Finished():
-	case j.State == model.Queued:
-		c.emit(p.User, &cluster.JobFinished{Job: j.ID, State: model.Cancelled, Reason: &reason})
-	case j.Live().Stop == nil:
-		c.stop(p.User, j.Live(), cluster.Stop{Outcome: model.OutcomeCancelled, Reason: reason})
-	case requeues(j.Live().Stop.Outcome):
-		// It is stopping already, and must not come back. Its grace goes on running.
-		stop := *j.Live().Stop
-		stop.Outcome, stop.Reason = model.OutcomeCancelled, reason
-		c.emit(p.User, &cluster.AttemptStopping{Attempt: j.Live().ID, Stop: stop})
-	}
-	return cluster.Receipt{Job: p.Job}
-}
-
 func (c *Core) applyResources(p *cluster.ApplyResources) cluster.Receipt {
-	if refusal := admit.Resources(c.state, p.Resources); refusal != nil {
+	objects, refusal := admit.Resources(c.state, c.now, p.Resources)
+	if refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
 	}
 	var receipt cluster.Receipt
 	var changed []model.Object
-	for _, object := range p.Resources {
+	for _, object := range objects {
 		kind, name := object.Identity()
 		change := model.Change{Kind: kind, Name: name, Result: "updated"}
 		if stored := c.state.Resource(kind, name); stored == nil {
 			change.Result = "created"
 		} else if sameResource(stored, object.Resource) {
 			change.Result = "unchanged"
+		}
+		if definition, ok := object.Resource.(*model.JobDefinition); ok {
+			if change.Revision = definition.Revision; change.Result == "unchanged" {
+				change.Revision = c.state.Definition(name).Revision
+			}
 		}
 		if receipt.Changes = append(receipt.Changes, change); change.Result != "unchanged" {
 			changed = append(changed, object)
@@ -126,6 +120,12 @@ func sameResource(stored, given model.Resource) bool {
 		given = r.WithDefaults()
 	case *model.Settings:
 		given = r.WithDefaults()
+	case *model.JobDefinition:
+		renumbered := *r
+		if latest, ok := stored.(*model.JobDefinition); ok {
+			renumbered.Revision = latest.Revision
+		}
+		given = &renumbered
 	}
 	// As JSON, an empty list and none are the same.
 	before, errBefore := json.Marshal(stored)

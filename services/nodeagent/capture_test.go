@@ -18,12 +18,12 @@ import (
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
-func (r *rig) outputPath(job cluster.JobID) string {
+func (r *rig) outputPath(job uint64) string {
 	return runner.OutputPath(r.dataDir, runner.Key{Node: testNode.Name, Cluster: "first", Task: taskID(job)})
 }
 
 // stored is the output file as it is now.
-func (r *rig) stored(job cluster.JobID) string {
+func (r *rig) stored(job uint64) string {
 	content, _ := os.ReadFile(r.outputPath(job))
 	return string(content)
 }
@@ -66,10 +66,12 @@ func TestAllOutputIsInTheFileWhenTheEndIsReported(t *testing.T) {
 	r := newRig(t)
 	r.startAgent()
 	const jobs = 40
-	for job := range cluster.JobID(jobs) {
+	for job := range uint64(jobs) {
+		job++
 		r.place(r.script(job+1, "exec seq 50000"))
 	}
-	for job := range cluster.JobID(jobs) {
+	for job := range uint64(jobs) {
+		job++
 		r.ended(job + 1)
 		assertCounted(t, 50000, r.stored(job+1))
 	}

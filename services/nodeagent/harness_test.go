@@ -65,8 +65,8 @@ type rig struct {
 	deaf, mute bool
 	beats      []nodelink.Heartbeat
 	joins      []cluster.JoinNode
-	starts     map[cluster.JobID]cluster.ReportStart
-	ends       map[cluster.JobID][]cluster.ReportEnd
+	starts     map[uint64]cluster.ReportStart
+	ends       map[uint64][]cluster.ReportEnd
 }
 
 func newRig(t testing.TB) *rig {
@@ -75,7 +75,7 @@ func newRig(t testing.TB) *rig {
 		// Too long for the address of a socket.
 		dataDir: filepath.Join(t.TempDir(), strings.Repeat("long", 30)),
 		orders:  nodelink.Orders{Cluster: "first", Round: 1, Full: true, HeartbeatEvery: model.Duration(50 * time.Millisecond)},
-		starts:  map[cluster.JobID]cluster.ReportStart{}, ends: map[cluster.JobID][]cluster.ReportEnd{},
+		starts:  map[uint64]cluster.ReportStart{}, ends: map[uint64][]cluster.ReportEnd{},
 	}
 	r.conn = r.broker.Connect(t, r.broker.ServiceURL())
 	_, err := r.conn.NATS.Subscribe(nodelink.HeartbeatSubject, r.hear)
@@ -143,21 +143,21 @@ func (r *rig) consider(proposal cluster.Proposal) {
 		r.orders.Round++
 		r.sendFull()
 	case *cluster.ReportStart:
-		r.starts[p.Task.Job] = *p
-		if at := r.index(p.Task.Job); at >= 0 && !r.deaf {
+		r.starts[p.Task.Job.Number()] = *p
+		if at := r.index(p.Task.Job.Number()); at >= 0 && !r.deaf {
 			r.orders.Tasks[at].Started = true
 		}
 	case *cluster.ReportEnd:
-		r.ends[p.Task.Job] = append(r.ends[p.Task.Job], *p)
-		if at := r.index(p.Task.Job); at >= 0 && !r.deaf {
+		r.ends[p.Task.Job.Number()] = append(r.ends[p.Task.Job.Number()], *p)
+		if at := r.index(p.Task.Job.Number()); at >= 0 && !r.deaf {
 			r.orders.Tasks = slices.Delete(r.orders.Tasks, at, at+1)
 			r.sendChange(nodelink.Orders{Gone: []cluster.TaskID{p.Task}})
 		}
 	}
 }
 
-func (r *rig) index(job cluster.JobID) int {
-	return slices.IndexFunc(r.orders.Tasks, func(task nodelink.Task) bool { return task.ID.Job == job })
+func (r *rig) index(job uint64) int {
+	return slices.IndexFunc(r.orders.Tasks, func(task nodelink.Task) bool { return task.ID.Job.Number() == job })
 }
 
 func (r *rig) publish(orders nodelink.Orders) {
@@ -180,12 +180,12 @@ func (r *rig) sendChange(change nodelink.Orders) {
 	r.publish(change)
 }
 
-func taskID(job cluster.JobID) cluster.TaskID {
-	return cluster.TaskID{AttemptID: cluster.AttemptID{Job: job, Number: 1}}
+func taskID(job uint64) cluster.TaskID {
+	return cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(job), Number: 1}}
 }
 
 // script makes a task whose shell has the function "await FILE". Its grace is longer than any test.
-func (r *rig) script(job cluster.JobID, script string) nodelink.Task {
+func (r *rig) script(job uint64, script string) nodelink.Task {
 	return nodelink.Task{
 		ID: taskID(job), Command: []string{"sh", "-c", `await() { until [ -e "$1" ]; do sleep 0.01; done; }; ` + script},
 		Workdir: r.scratch, Nodes: 1, Grace: model.Duration(time.Hour),
@@ -199,7 +199,7 @@ func (r *rig) place(tasks ...nodelink.Task) {
 	})
 }
 
-func (r *rig) stop(job cluster.JobID, reason string) {
+func (r *rig) stop(job uint64, reason string) {
 	r.with(func() {
 		task := &r.orders.Tasks[r.index(job)]
 		task.Stop, task.StopReason = true, reason
@@ -218,7 +218,7 @@ func (r *rig) caughtUp() {
 	r.await("the agent follows the last orders", func() bool { return len(r.beats) > seen && r.beats[len(r.beats)-1].Round == r.sent })
 }
 
-func (r *rig) started(job cluster.JobID) (start cluster.ReportStart) {
+func (r *rig) started(job uint64) (start cluster.ReportStart) {
 	r.t.Helper()
 	r.await("a start is reported", func() (found bool) {
 		start, found = r.starts[job]
@@ -227,7 +227,7 @@ func (r *rig) started(job cluster.JobID) (start cluster.ReportStart) {
 	return start
 }
 
-func (r *rig) ended(job cluster.JobID) (end cluster.ReportEnd) {
+func (r *rig) ended(job uint64) (end cluster.ReportEnd) {
 	r.t.Helper()
 	r.await("an end is reported", func() bool { return len(r.ends[job]) > 0 })
 	r.with(func() { end = r.ends[job][0] })
@@ -287,7 +287,7 @@ func (r *rig) supervisor() int {
 	return 0
 }
 
-func (r *rig) ask(job cluster.JobID, offset int, wait time.Duration) (reply nodelink.OutputReply) {
+func (r *rig) ask(job uint64, offset int, wait time.Duration) (reply nodelink.OutputReply) {
 	data, err := json.Marshal(nodelink.OutputRequest{Task: taskID(job), Offset: int64(offset), Wait: model.Duration(wait)})
 	assert.NoError(r.t, err)
 	msg, err := r.conn.NATS.Request(nodelink.OutputSubject(testNode.Name), data, patience)
@@ -297,7 +297,7 @@ func (r *rig) ask(job cluster.JobID, offset int, wait time.Duration) (reply node
 	return reply
 }
 
-func (r *rig) output(job cluster.JobID) string { return string(r.ask(job, 0, 0).Data) }
+func (r *rig) output(job uint64) string { return string(r.ask(job, 0, 0).Data) }
 
 func (r *rig) touch(name string) {
 	require.NoError(r.t, os.WriteFile(filepath.Join(r.scratch, name), nil, 0o600))

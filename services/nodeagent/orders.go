@@ -132,7 +132,7 @@ func (n *node) stand(orders *nodelink.Orders) {
 		n.standing = absent
 	case orders.Agent != n.agent.id:
 		n.standing = taken
-	case orders.Hardware != nil && *orders.Hardware != n.spec.Hardware:
+	case orders.Hardware != nil && (!orders.Hardware.Equal(&n.spec.Hardware) || orders.Address != n.spec.Address):
 		n.standing = outdated
 	default:
 		n.standing = registered

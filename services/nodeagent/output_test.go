@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 )
 
@@ -58,7 +57,7 @@ func TestOutputIsKeptFor30Days(t *testing.T) {
 	r.place(r.script(4, "true"))
 	r.ended(4)
 	stop()
-	for job, days := range map[cluster.JobID]int{1: 40, 2: 29, 3: 31} {
+	for job, days := range map[uint64]int{1: 40, 2: 29, 3: 31} {
 		written := time.Now().AddDate(0, 0, -days)
 		require.NoError(t, os.Chtimes(r.outputPath(job), written, written))
 	}

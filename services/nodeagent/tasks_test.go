@@ -39,7 +39,7 @@ func TestATaskGetsItsOwnEnvironment(t *testing.T) {
 	r := newRig(t)
 	r.startAgent()
 	gang := nodelink.Task{
-		ID: cluster.TaskID{AttemptID: cluster.AttemptID{Job: 1, Number: 2}, Rank: 3}, Nodes: 4, Slot: cluster.Slot{GPUs: []int{1, 3}},
+		ID: cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(1), Number: 2}, Rank: 3}, Nodes: 4, Slot: cluster.Slot{GPUs: []int{1, 3}},
 		Command: []string{"sh", "-c", `env > "$0/env"`, r.scratch}, Env: map[string]string{"TZ": "CET", "BERTH_NODE": "mine", "A": "b c"},
 	}
 	r.place(gang, nodelink.Task{ID: taskID(2), Command: []string{"env"}}, nodelink.Task{ID: taskID(3), Command: []string{"pwd"}})
@@ -100,7 +100,7 @@ func TestTheProgramIsFoundFromTheTasksPathAndWorkdir(t *testing.T) {
 		{"/bin/sh", r.scratch + "/data", 126, `/data": not a directory`},
 		{"", r.scratch, 127, "the command is empty"},
 	} {
-		job := cluster.JobID(i + 1)
+		job := uint64(i + 1)
 		r.place(nodelink.Task{ID: taskID(job), Command: []string{c.program}, Workdir: c.workdir, Env: map[string]string{"PATH": "bin"}})
 		end := r.ended(job)
 		assert.Equal(t, c.code, end.Exit.Code, c.program)
@@ -204,10 +204,12 @@ func TestEveryTaskOfABurstRunsOnce(t *testing.T) {
 	r := newRig(t)
 	r.startAgent()
 	const jobs = 200
-	for job := range cluster.JobID(jobs) {
+	for job := range uint64(jobs) {
+		job++
 		r.place(r.script(job+1, "echo >> runs; exit $((BERTH_JOB_ID % 100))"))
 	}
-	for job := range cluster.JobID(jobs) {
+	for job := range uint64(jobs) {
+		job++
 		assert.Equal(t, cluster.Exit{Code: int(job+1) % 100}, r.ended(job+1).Exit)
 	}
 	assert.Len(t, r.read("runs"), jobs)
@@ -218,7 +220,7 @@ func BenchmarkTasks(b *testing.B) {
 	r.with(func() { r.orders.HeartbeatEvery = model.Duration(10 * time.Second) })
 	r.startAgent()
 	const batch = 500
-	job := cluster.JobID(0)
+	job := uint64(0)
 	for b.Loop() {
 		tasks := make([]nodelink.Task, batch)
 		for i := range tasks {

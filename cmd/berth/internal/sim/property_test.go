@@ -179,7 +179,7 @@ func (h *history) step() {
 	case action < 29:
 		h.run(durationOf(t, "wait", 2*time.Minute, 21*time.Minute, 7*time.Second, time.Millisecond))
 	case action == 29:
-		h.propose(&cluster.CancelJob{Request: h.request("user"), Job: cluster.JobID(rapid.IntRange(1, int(h.state.NextJob())).Draw(t, "job"))})
+		h.propose(&cluster.CancelJob{Request: h.request("user"), Job: cluster.JobNumber(rapid.Uint64Range(1, h.state.NextJob().Number()).Draw(t, "job"))})
 	case action == 30:
 		h.input.Silent = []string{node().Name}
 	case action == 31:

@@ -98,7 +98,10 @@ func (r *replay) setUp() error {
 		r.world.join(node)
 	}
 	if len(r.Resources) > 0 {
-		if refusal := admit.Resources(r.state, r.Resources); refusal != nil {
+		if err := r.world.settle(); err != nil {
+			return err
+		}
+		if _, refusal := admit.Resources(r.state, epoch, r.Resources); refusal != nil {
 			return refusal.Problems
 		}
 		r.world.propose(&cluster.ApplyResources{Request: r.world.request("sim"), Resources: r.Resources})
@@ -124,7 +127,7 @@ func (r *replay) specs() ([]*model.JobSpec, error) {
 			spec.Unbudgeted, spec.MinRuntime = true, nil
 		}
 		specs[i] = &spec
-		if _, refusal := admit.Jobs(r.state, r.userFor(&spec), specs[i:i+1]); refusal != nil && len(problems) < mostProblems {
+		if _, refusal := admit.Jobs(r.state, epoch, r.userFor(&spec), specs[i:i+1], nil); refusal != nil && len(problems) < mostProblems {
 			for _, p := range refusal.Problems {
 				p.Path, p.File, p.Line = strings.TrimPrefix(p.Path, "jobs[0]."), r.JobsFile, row.Line
 				problems = append(problems, p)
@@ -208,7 +211,7 @@ func (r *replay) observe(_ matcher.Input, commit *cluster.Commit) error {
 func (r *replay) demand(j *cluster.Job) model.Milli {
 	planner := plan.New(r.state, r.state.Now)
 	for i := range j.Shape.Options {
-		if demand := planner.Demand(&j.Shape.Options[i]); demand.Possible {
+		if demand := planner.Demand(j, i); demand.Possible {
 			return demand.LeastRate
 		}
 	}

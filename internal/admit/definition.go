@@ -1,0 +1,108 @@
+package admit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// merged lays a job over its definition. Maps merge by key and resources by field; anything else that the job gives replaces.
+func merged(d *model.JobDefinition, job model.JobSpec) model.JobSpec {
+	base := &d.JobSpec
+	job.Definition, job.Name = cluster.DefinitionReference(d), cmp.Or(job.Name, d.Name)
+	job.Env, job.Parameters = byKey(base.Env, job.Env), byKey(base.Parameters, job.Parameters)
+	job.Labels, job.Consumables = byKey(base.Labels, job.Labels), byKey(base.Consumables, job.Consumables)
+	job.Resources = byField(base.Resources, job.Resources)
+	if job.Command == nil {
+		job.Command = base.Command
+	}
+	if job.Mounts == nil {
+		job.Mounts = base.Mounts
+	}
+	// A count is given in one of two places, and the job's choice of place wins.
+	switch counted := func(p model.Preference) bool { return p.Count != nil }; {
+	case job.Preferences == nil && job.Count != nil:
+		job.Preferences = slices.Clone(base.Preferences)
+		for i := range job.Preferences {
+			job.Preferences[i].Count = nil
+		}
+	case job.Preferences == nil:
+		job.Preferences, job.Count = base.Preferences, base.Count
+	case !slices.ContainsFunc(job.Preferences, counted):
+		job.Count = cmp.Or(job.Count, base.Count)
+	}
+	if job.Budget == "" && !job.Unbudgeted {
+		job.Budget, job.Unbudgeted = base.Budget, base.Unbudgeted
+	}
+	if !job.Unbudgeted {
+		job.MinRuntime = cmp.Or(job.MinRuntime, base.MinRuntime)
+	}
+	job.Type, job.Workdir, job.Queue = cmp.Or(job.Type, base.Type), cmp.Or(job.Workdir, base.Workdir), cmp.Or(job.Queue, base.Queue)
+	job.Array, job.ArrayConcurrency = cmp.Or(job.Array, base.Array), cmp.Or(job.ArrayConcurrency, base.ArrayConcurrency)
+	job.MainNodeDecides, job.Requires = cmp.Or(job.MainNodeDecides, base.MainNodeDecides), cmp.Or(job.Requires, base.Requires)
+	job.Order, job.ExpectedRuntime = cmp.Or(job.Order, base.Order), cmp.Or(job.ExpectedRuntime, base.ExpectedRuntime)
+	job.MaxCost, job.Deadline = cmp.Or(job.MaxCost, base.MaxCost), cmp.Or(job.Deadline, base.Deadline)
+	job.Priority, job.MaxPending, job.Resume = cmp.Or(job.Priority, base.Priority), cmp.Or(job.MaxPending, base.MaxPending), cmp.Or(job.Resume, base.Resume)
+	job.Grace, job.Timeout, job.Retry = cmp.Or(job.Grace, base.Grace), cmp.Or(job.Timeout, base.Timeout), cmp.Or(job.Retry, base.Retry)
+	return job
+}
+
+func byKey[M ~map[string]V, V any](base, over M) M {
+	if len(base) == 0 {
+		return over
+	}
+	both := maps.Clone(base)
+	maps.Copy(both, over)
+	return both
+}
+
+func byField(base, over *model.Resources) *model.Resources {
+	if base == nil || over == nil {
+		return cmp.Or(over, base)
+	}
+	both := *over
+	if both.GPUModels == nil {
+		both.GPUModels = base.GPUModels
+	}
+	both.GPUs, both.GPUMemory = cmp.Or(over.GPUs, base.GPUs), cmp.Or(over.GPUMemory, base.GPUMemory)
+	both.CPUs, both.Memory = cmp.Or(over.CPUs, base.CPUs), cmp.Or(over.Memory, base.Memory)
+	return &both
+}
+
+var (
+	// wholeReference is an argument that is a reference, alone or as an option's value.
+	wholeReference = regexp.MustCompile(`^([-+\w.]+=)?Ref::([\w.-]+)$`)
+	anyReference   = regexp.MustCompile(`Ref::(\w+(?:[.-]\w+)*)`)
+)
+
+// substituted puts the parameters into the command. Each stays inside one argument, and is not read again.
+func substituted(ps *model.Problems, command []string, parameters map[string]string) []string {
+	if !slices.ContainsFunc(command, func(argument string) bool { return strings.Contains(argument, "Ref::") }) {
+		return command
+	}
+	command = slices.Clone(command)
+	for i, argument := range command {
+		field := fmt.Sprintf("command[%d]", i)
+		if m := wholeReference.FindStringSubmatch(argument); m != nil {
+			value, given := parameters[m[2]]
+			if command[i] = m[1] + value; !given {
+				command[i] = argument
+				ps.Add(field, fmt.Sprintf("give it under parameters, as in {%s: value}", m[2]), "Ref::%s has no value", m[2])
+			}
+			continue
+		}
+		// Inside a longer text, such as a script, a value could become code.
+		for _, m := range anyReference.FindAllStringSubmatch(argument, -1) {
+			if _, given := parameters[m[1]]; given {
+				ps.Add(field, fmt.Sprintf(`make it an argument of its own, as in [sh, -c, 'echo "$1"', sh, "Ref::%s"]`, m[1]), "Ref::%s is inside a longer argument", m[1])
+			}
+		}
+	}
+	return command
+}

@@ -1,0 +1,255 @@
+package cluster
+
+import (
+	"github.com/tidwall/btree"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Array is the children of an array job. A child is a Job only from when it is
+// next to start: until then, and once it is archived, it is a few bits here.
+type Array struct {
+	Size int
+	// Front is the one child that waits in line for its first attempt. When it leaves, the next takes its place.
+	Front *Job
+	// Live has the children that are jobs and have not finished, by index.
+	Live btree.Map[int, *Job]
+	// Skipped children ended without an attempt, because their own dependency did not succeed. They are Unsuccessful too.
+	Succeeded, Unsuccessful, Skipped IndexSet
+	Cancelled                        int
+	// Closed is set once the children that were not jobs yet have been ended together. The array ends the same way.
+	Closed *Ending
+
+	// taken has the indices that are or were jobs, or have ended.
+	taken IndexSet
+	// ready has the indices not taken whose own dependencies are met. It is nil if children have none.
+	ready *IndexSet
+	// lowest is at most the lowest index that could be next.
+	lowest int
+	// holding counts the children that hold devices, and started is set once any has.
+	holding int
+	started bool
+	// firstQueued and since are when the array first and last came to have a child in line.
+	firstQueued, since Time
+
+	sequential bool
+	// leaders have succeeded where this array's children wait for theirs. Followers wait for this one's.
+	leaders   []*IndexSet
+	followers []*Job
+	// watchers depend on single children.
+	watchers map[int][]*Job
+}
+
+// Ending is a final state, and the reason for it.
+type Ending struct {
+	State  model.JobState `json:"state"`
+	Reason *model.Reason  `json:"reason,omitempty"`
+}
+
+// Complete reports whether every child has ended.
+func (a *Array) Complete() bool { return a.Succeeded.Len()+a.Unsuccessful.Len() == a.Size }
+
+// Ended reports whether a child has reached a final state.
+func (a *Array) Ended(index int) bool { return a.Succeeded.Has(index) || a.Unsuccessful.Has(index) }
+
+// Unborn counts an array's children that are not jobs yet: those that only wait for their turn, and those that are blocked.
+func (j *Job) Unborn() (ready, blocked int) {
+	a := j.Array
+	left := a.Size - a.taken.Len()
+	switch {
+	case j.Unmet > 0:
+		return 0, left
+	case a.ready == nil:
+		return left, 0
+	}
+	return a.ready.Len(), left - a.ready.Len()
+}
+
+// ChildBlocked reports whether a child that is not a job yet waits for a dependency.
+func (j *Job) ChildBlocked(index int) bool {
+	return j.Unmet > 0 || j.Array.ready != nil && !j.Array.ready.Has(index)
+}
+
+// Behind counts the children that could start after the front one, within the array's concurrency.
+func (j *Job) Behind() int {
+	ready, _ := j.Unborn()
+	if limit := j.Spec.ArrayConcurrency; limit > 0 {
+		return max(min(ready, limit-j.Array.Live.Len()), 0)
+	}
+	return ready
+}
+
+// DraftChild returns the job that a child would be, without adding it.
+func (j *Job) DraftChild(index int, since Time) *Job {
+	return &Job{
+		ID: j.ID.Child(index), Parent: j, User: j.User, Spec: j.Spec, Terms: j.Terms, Account: j.Account, unbudgeted: j.unbudgeted,
+		State: model.Queued, Submitted: j.Submitted, WaitingSince: since,
+	}
+}
+
+func (s *State) bear(parent *Job, index int) *Job {
+	a := parent.Array
+	child := parent.DraftChild(index, a.since)
+	a.take(index)
+	a.Live.Set(index, child)
+	s.add(child)
+	return child
+}
+
+func (a *Array) take(index int) {
+	if a.taken.add(index); a.ready != nil {
+		a.ready.remove(index)
+	}
+}
+
+// nextIndex is for an array that has a ready child.
+func (a *Array) nextIndex() int {
+	if a.ready != nil {
+		a.lowest = a.ready.next(a.lowest)
+	}
+	for a.taken.Has(a.lowest) {
+		a.lowest++
+	}
+	return a.lowest
+}
+
+// refreshArray puts the next child in line if there should be one, and brings the array's state up to date.
+func (s *State) refreshArray(parent *Job) {
+	a := parent.Array
+	if a.Front == nil {
+		if parent.Released == 0 || parent.Behind() == 0 {
+			a.since = 0
+		} else {
+			if a.since == 0 {
+				a.since = s.Now
+			}
+			if a.firstQueued == 0 {
+				a.firstQueued = s.Now
+				s.pending.put(parent.PendingDeadline(), parent, true)
+			}
+			a.Front = s.bear(parent, a.nextIndex())
+			s.startWaiting(a.Front)
+		}
+	}
+	switch {
+	case a.Closed != nil:
+		parent.State = model.Stopping
+	case a.holding > 0:
+		parent.State = model.Running
+	case a.Live.Len() > 0:
+		parent.State = model.Queued
+	default:
+		parent.State = model.Blocked
+	}
+	s.review(parent)
+}
+
+// leaveFront is told of a job that has started, claimed devices or finished.
+func (s *State) leaveFront(j *Job) {
+	if j.Parent != nil && j.Parent.Array.Front == j {
+		j.Parent.Array.Front = nil
+	}
+}
+
+// childHolds counts a child's attempt in or out.
+func (s *State) childHolds(j *Job, change int) {
+	parent := j.Parent
+	if parent == nil {
+		return
+	}
+	s.pending.put(parent.PendingDeadline(), parent, false)
+	parent.Array.holding, parent.Array.started = parent.Array.holding+change, true
+	s.leaveFront(j)
+	s.refreshArray(parent)
+}
+
+// endChild records the end of a child, and follows it through every child that waited for it.
+func (s *State) endChild(parent *Job, index int, state model.JobState) {
+	type ended struct {
+		parent *Job
+		index  int
+		state  model.JobState
+	}
+	work := []ended{{parent, index, state}}
+	for len(work) > 0 {
+		e := work[len(work)-1]
+		work = work[:len(work)-1]
+		pass := func(next *Job, index int) {
+			if next.Array.offer(index, e.state == model.Succeeded) {
+				work = append(work, ended{next, index, model.Failed})
+			}
+		}
+		a := e.parent.Array
+		a.record(e.index, e.state)
+		for _, watcher := range a.watchers[e.index] {
+			s.satisfy(watcher, e.parent.ID.Child(e.index), e.state)
+		}
+		delete(a.watchers, e.index)
+		if a.sequential && e.index+1 < a.Size {
+			pass(e.parent, e.index+1)
+		}
+		for _, follower := range a.followers {
+			if !follower.State.Finished() {
+				pass(follower, e.index)
+				s.refreshArray(follower)
+			}
+		}
+		s.refreshArray(e.parent)
+	}
+}
+
+func (a *Array) record(index int, state model.JobState) {
+	if state == model.Succeeded {
+		a.Succeeded.add(index)
+		return
+	}
+	if a.Unsuccessful.add(index); state == model.Cancelled {
+		a.Cancelled++
+	}
+}
+
+// offer tells a child that one of its own dependencies has ended, and reports whether it is now skipped.
+func (a *Array) offer(index int, succeeded bool) (skipped bool) {
+	if a.taken.Has(index) {
+		return false
+	}
+	if !succeeded {
+		a.take(index)
+		a.Skipped.add(index)
+		return true
+	}
+	if a.sequential && index > 0 && !a.Succeeded.Has(index-1) {
+		return false
+	}
+	for _, leader := range a.leaders {
+		if !leader.Has(index) {
+			return false
+		}
+	}
+	a.ready.add(index)
+	a.lowest = min(a.lowest, index)
+	return false
+}
+
+// closeArray ends every child that is not a job yet.
+func (s *State) closeArray(parent *Job, ending Ending) {
+	a := parent.Array
+	a.Closed = &ending
+	s.pending.put(parent.PendingDeadline(), parent, false)
+	// All are taken first, so that none is put in line or counted as skipped meanwhile.
+	var unborn IndexSet
+	for index := range a.Size {
+		if !a.taken.Has(index) {
+			a.take(index)
+			unborn.add(index)
+		}
+	}
+	for index := unborn.next(0); index >= 0; index = unborn.next(index + 1) {
+		if len(a.followers) > 0 || a.watchers[index] != nil {
+			s.endChild(parent, index, ending.State)
+		} else {
+			a.record(index, ending.State)
+		}
+	}
+	s.refreshArray(parent)
+}

@@ -1,0 +1,233 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Result is as much of a finished job as a dependency on it needs.
+type Result struct {
+	Job   JobID          `json:"job"`
+	User  string         `json:"user"`
+	Name  string         `json:"name,omitempty"`
+	State model.JobState `json:"state"`
+	// Size is set for an array, and Succeeded too unless all of it did.
+	Size      int      `json:"size,omitempty"`
+	Succeeded IndexSet `json:"succeeded,omitzero"`
+}
+
+// recentResults is how many archived jobs the state remembers. Intake reads older ones from the
+// archive; these cover the jobs that are archived while its request is on the way to the matcher.
+const recentResults = 4096
+
+// Result is for a finished job that is not a child.
+func (j *Job) Result() Result {
+	r := Result{Job: j.ID, User: j.User, Name: j.Spec.Name, State: j.State}
+	if j.Array != nil {
+		if r.Size = j.Array.Size; j.State != model.Succeeded {
+			r.Succeeded = j.Array.Succeeded
+		}
+	}
+	return r
+}
+
+func (r *Result) childState(index int) model.JobState {
+	if r.State == model.Succeeded || r.Succeeded.Has(index) {
+		return model.Succeeded
+	}
+	return model.Failed
+}
+
+// Results lists the finished jobs that the state has, or remembers.
+func (s *State) Results() []Result {
+	results := slices.Clone(s.recent)
+	for _, finished := range s.unarchived {
+		if finished.job.Parent == nil {
+			results = append(results, finished.job.Result())
+		}
+	}
+	return results
+}
+
+type nameKey struct{ user, name string }
+
+// namesakes counts live jobs. Their ids are XORed, which leaves the id itself when there is one.
+type namesakes struct {
+	count int
+	ids   JobID
+}
+
+// LiveNamed counts a user's live jobs that have a name. The id is meaningful if there is one.
+func (s *State) LiveNamed(user, name string) (id JobID, count int) {
+	found := s.named[nameKey{user, name}]
+	return found.ids, found.count
+}
+
+func (s *State) countName(j *Job, change int) {
+	if j.Parent != nil || j.Spec.Name == "" {
+		return
+	}
+	key := nameKey{j.User, j.Spec.Name}
+	if next := (namesakes{s.named[key].count + change, s.named[key].ids ^ j.ID}); next.count > 0 {
+		s.named[key] = next
+	} else {
+		delete(s.named, key)
+	}
+}
+
+// link is one dependency, on a live job or on a result.
+type link struct {
+	id       JobID
+	perChild bool
+	live     *Job
+	result   *Result
+}
+
+// linksOf finds what a spec depends on, among the state's jobs and the results of older ones.
+func (s *State) linksOf(spec *model.JobSpec, past []Result) ([]link, error) {
+	results := make(map[JobID]*Result, len(past))
+	for i := range past {
+		results[past[i].Job] = &past[i]
+	}
+	var links []link
+	for _, d := range spec.DependsOn {
+		if d.Type == model.DependsSequential {
+			continue
+		}
+		id, err := ParseJobID(d.Job)
+		if err != nil {
+			return nil, err
+		}
+		l, size := link{id: id, perChild: d.Type == model.DependsNToN, result: results[id.Parent()]}, 0
+		if j := s.Job(id.Parent()); j != nil && j.State.Finished() {
+			l.result = new(j.Result())
+		} else if l.live = j; j != nil && j.Array != nil {
+			size = j.Array.Size
+		}
+		if l.live == nil && l.result != nil {
+			size = l.result.Size
+		}
+		index, isChild := id.Index()
+		if l.live == nil && l.result == nil || isChild && (index >= size || l.perChild) || l.perChild && (spec.Array == nil || *spec.Array != size) {
+			return nil, fmt.Errorf("job %s is unknown, or not an array of the right size", id)
+		}
+		links = append(links, l)
+	}
+	return links, nil
+}
+
+// depend makes a new job wait for its links.
+func (s *State) depend(j *Job, links []link) {
+	// One more than there are, so that it cannot come to 0 before the last is counted.
+	j.Unmet = 1
+	var leaders []link
+	for _, l := range links {
+		if l.perChild {
+			leaders = append(leaders, l)
+			continue
+		}
+		j.Unmet++
+		switch index, isChild := l.id.Index(); {
+		case l.live == nil && isChild:
+			s.satisfy(j, l.id, l.result.childState(index))
+		case l.live == nil:
+			s.satisfy(j, l.id, l.result.State)
+		case !isChild:
+			l.live.dependents = append(l.live.dependents, j)
+		case l.live.Array.Succeeded.Has(index):
+			s.satisfy(j, l.id, model.Succeeded)
+		case l.live.Array.Unsuccessful.Has(index):
+			s.satisfy(j, l.id, model.Failed)
+		default:
+			if l.live.Array.watchers == nil {
+				l.live.Array.watchers = map[int][]*Job{}
+			}
+			l.live.Array.watchers[index] = append(l.live.Array.watchers[index], j)
+		}
+	}
+	if j.Array != nil {
+		s.follow(j, leaders)
+	}
+	j.Unmet--
+}
+
+// follow ties a new array's children to one another and to their leaders', and takes in those that have ended already.
+func (s *State) follow(j *Job, leaders []link) {
+	a := j.Array
+	a.sequential = slices.ContainsFunc(j.Spec.DependsOn, func(d model.Dependency) bool { return d.Type == model.DependsSequential })
+	leaders = slices.DeleteFunc(leaders, func(l link) bool { return l.live == nil && l.result.State == model.Succeeded })
+	if !a.sequential && len(leaders) == 0 {
+		return
+	}
+	a.ready = &IndexSet{}
+	for _, l := range leaders {
+		if l.live == nil {
+			a.leaders = append(a.leaders, &l.result.Succeeded)
+		} else {
+			a.leaders, l.live.Array.followers = append(a.leaders, &l.live.Array.Succeeded), append(l.live.Array.followers, j)
+		}
+	}
+	a.offer(0, true)
+	for _, l := range leaders {
+		if l.live != nil && l.live.Array.Succeeded.Len()+l.live.Array.Unsuccessful.Len() == 0 {
+			continue
+		}
+		for index := range a.Size {
+			succeeded := l.live == nil && l.result.Succeeded.Has(index) || l.live != nil && l.live.Array.Succeeded.Has(index)
+			if (l.live == nil || l.live.Array.Ended(index)) && a.offer(index, succeeded) {
+				s.endChild(j, index, model.Failed)
+			}
+		}
+	}
+}
+
+// satisfy tells a job that one of the jobs that it waits for as a whole has ended.
+func (s *State) satisfy(j *Job, dependency JobID, state model.JobState) {
+	switch {
+	case j.State.Finished() || j.Doom != nil:
+		return
+	case state == model.Succeeded:
+		j.Unmet--
+	default:
+		j.Doom = &model.Reason{Code: model.ReasonDependencyFailed, Message: fmt.Sprintf("job %s, which it depends on, did not succeed", dependency)}
+	}
+	s.review(j)
+}
+
+// review keeps Due up to date for a job.
+func (s *State) review(j *Job) {
+	open := j.Array == nil || j.Array.Closed == nil
+	due := !j.State.Finished() && (open && j.Released == 0 && (j.Doom != nil || j.Unmet == 0) || j.Array != nil && j.Array.Complete())
+	if due == j.due {
+		return
+	}
+	if j.due = due; due {
+		s.Due.Set(j.ID, j)
+	} else {
+		s.Due.Delete(j.ID)
+	}
+}
+
+// Awaited lists the first few jobs that a blocked job, or one of its children, still waits for. The index is -1 for the job as a whole.
+func (s *State) Awaited(j *Job, index, most int) []JobID {
+	var ids []JobID
+	for _, d := range j.Spec.DependsOn {
+		id, _ := ParseJobID(d.Job)
+		switch {
+		case len(ids) == most:
+			return ids
+		case d.Type == model.DependsSequential && index > 0:
+			id = j.ID.Child(index - 1)
+		case d.Type == model.DependsNToN && index >= 0:
+			id = id.Child(index)
+		}
+		if other := s.Job(id.Parent()); other != nil && !other.State.Finished() {
+			if index, isChild := id.Index(); !isChild || !other.Array.Ended(index) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}

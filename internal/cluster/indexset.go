@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// IndexSet is a set of an array's indices, at a bit each up to the highest. The zero value is empty.
+type IndexSet struct {
+	bits []byte
+	size int
+}
+
+// Has reports whether the index is in the set.
+func (s *IndexSet) Has(index int) bool {
+	return index/8 < len(s.bits) && s.bits[index/8]&(1<<(index%8)) != 0
+}
+
+// Len counts the indices.
+func (s *IndexSet) Len() int { return s.size }
+
+func (s *IndexSet) add(index int) {
+	if missing := index/8 + 1 - len(s.bits); missing > 0 {
+		s.bits = append(s.bits, make([]byte, missing)...)
+	}
+	if !s.Has(index) {
+		s.bits[index/8] |= 1 << (index % 8)
+		s.size++
+	}
+}
+
+func (s *IndexSet) remove(index int) {
+	if s.Has(index) {
+		s.bits[index/8] &^= 1 << (index % 8)
+		s.size--
+	}
+}
+
+// next returns the lowest index that is at least from, or -1.
+func (s *IndexSet) next(from int) int {
+	for at := from / 8; s.size > 0 && at < len(s.bits); at++ {
+		left := s.bits[at]
+		if at == from/8 {
+			left &= 0xff << (from % 8)
+		}
+		if left != 0 {
+			return at*8 + bits.TrailingZeros8(left)
+		}
+	}
+	return -1
+}
+
+// String lists the first ranges, as in "1,5-9".
+func (s *IndexSet) String() string {
+	const mostRanges = 100
+	var ranges []string
+	for first := s.next(0); first >= 0; {
+		if len(ranges) == mostRanges {
+			ranges = append(ranges, "…")
+			break
+		}
+		last := first
+		for s.Has(last + 1) {
+			last++
+		}
+		if last == first {
+			ranges = append(ranges, fmt.Sprint(first))
+		} else {
+			ranges = append(ranges, fmt.Sprintf("%d-%d", first, last))
+		}
+		first = s.next(last + 1)
+	}
+	return strings.Join(ranges, ",")
+}
+
+// IsZero lets JSON leave an empty set out.
+func (s IndexSet) IsZero() bool { return s.size == 0 }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s IndexSet) MarshalText() ([]byte, error) {
+	return base64.RawURLEncoding.AppendEncode(nil, s.bits), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *IndexSet) UnmarshalText(text []byte) (err error) {
+	if s.bits, err = base64.RawURLEncoding.AppendDecode(nil, text); err != nil {
+		return fmt.Errorf("read a set of indices: %w", err)
+	}
+	s.size = 0
+	for _, eight := range s.bits {
+		s.size += bits.OnesCount8(eight)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// Resources lists the stored resources of a kind, by name, with every revision of a job definition.
+func (s *State) Resources(kind string) []model.Resource {
+	switch kind {
+	case model.KindSettings:
+		return []model.Resource{s.Settings}
+	case model.KindQueue:
+		return byName(s.Queues, func(q *model.Queue) model.Resource { return q })
+	case model.KindPolicy:
+		return byName(s.Policies, func(p *Policy) model.Resource { return p.Spec })
+	case model.KindInstanceType:
+		return byName(s.InstanceTypes, func(t *model.InstanceType) model.Resource { return t })
+	case model.KindPool:
+		return byName(s.Pools, func(p *Pool) model.Resource { return p.Spec })
+	case model.KindConsumable:
+		return byName(s.Consumables, func(c *Consumable) model.Resource { return c.Spec })
+	case model.KindReservation:
+		return byName(s.Reservations, func(r *Reservation) model.Resource { return r.Spec })
+	case model.KindJobDefinition:
+		var list []model.Resource
+		for _, name := range slices.Sorted(maps.Keys(s.definitions)) {
+			for _, d := range s.definitions[name].kept {
+				list = append(list, d)
+			}
+		}
+		return list
+	}
+	return nil
+}
+
+// Resource returns nil if there is none of that kind and name. A job definition's name may have a revision.
+func (s *State) Resource(kind, name string) model.Resource {
+	if kind == model.KindJobDefinition {
+		if d := s.Definition(name); d != nil {
+			return d
+		}
+		return nil
+	}
+	for _, r := range s.Resources(kind) {
+		if _, candidate := r.Identity(); candidate == name {
+			return r
+		}
+	}
+	return nil
+}
+
+func byName[T any](named map[string]T, spec func(T) model.Resource) []model.Resource {
+	var list []model.Resource
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		list = append(list, spec(named[name]))
+	}
+	return list
+}

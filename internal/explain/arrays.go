@@ -1,0 +1,84 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// mostAwaited is how many dependencies a reason names.
+const mostAwaited = 5
+
+// Leading returns the child that stands for an array that waits, or nil if none of its children is queued.
+func Leading(array *cluster.Job) (leading *cluster.Job) {
+	array.Array.Live.Scan(func(_ int, child *cluster.Job) bool {
+		if child.State == model.Queued {
+			leading = child
+		}
+		return leading == nil
+	})
+	return leading
+}
+
+func (v *View) whyArray(j *cluster.Job, own model.Explanation) model.Explanation {
+	if child := Leading(j); child != nil && j.State != model.Stopping {
+		e := v.Why(child)
+		e.Job, e.State = own.Job, own.State
+		return e
+	}
+	if ready, blocked := j.Unborn(); ready > 0 {
+		own.Reason = new(concurrencyReason(j))
+	} else if blocked > 0 {
+		own.Reason, own.WaitedSeconds = new(v.blockedReason(j, -1)), float64(v.now-j.Submitted)/1000
+	}
+	return own
+}
+
+// Unborn describes a child that is not a job yet, and has not ended.
+func (v *View) Unborn(array *cluster.Job, index int) model.Job {
+	status := array.DraftChild(index, v.now).Status()
+	switch front := array.Array.Front; {
+	case array.ChildBlocked(index):
+		status.State, status.Reason = model.Blocked, new(v.blockedReason(array, index))
+	case front != nil:
+		status.Reason = new(v.Reason(front))
+	default:
+		status.Reason = new(concurrencyReason(array))
+	}
+	return status
+}
+
+func concurrencyReason(array *cluster.Job) model.Reason {
+	limit := array.Spec.ArrayConcurrency
+	return model.Reason{Code: model.ReasonConcurrency, Message: fmt.Sprintf("the array may have %d live %s at once", limit, plural(limit, "child", "children"))}
+}
+
+// blockedReason is for one child of an array, or with an index of -1 for the job as a whole.
+func (v *View) blockedReason(j *cluster.Job, index int) model.Reason {
+	return awaitedReason(v.state.Awaited(j, index, mostAwaited), j.Unmet)
+}
+
+func awaitedReason(awaited []cluster.JobID, count int) model.Reason {
+	ids := make([]string, len(awaited))
+	for i, id := range awaited {
+		ids[i] = id.String()
+	}
+	list := strings.Join(ids, ", ")
+	if count > len(ids) {
+		list += fmt.Sprintf(" and %d more", count-len(ids))
+	}
+	return model.Reason{Code: model.ReasonDependency, Message: fmt.Sprintf("it waits for %s %s to succeed", plural(len(ids), "job", "jobs"), list)}
+}
+
+func backoffReason(j *cluster.Job) model.Reason {
+	last := j.Latest()
+	return model.Reason{
+		Code:    model.ReasonBackoff,
+		Message: fmt.Sprintf("attempt %d failed (%s), and it is tried again from %s", last.ID.Number, last.Stop.Reason.Message, instant(j.WaitingSince)),
+	}
+}
+
+func instant(t cluster.Time) string { return t.UTC().Format(time.RFC3339) }

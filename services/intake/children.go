@@ -1,0 +1,120 @@
+package intake
+
+import (
+	"context"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+// childState is the state of an array's child. Of one that has ended, it tells only whether it succeeded.
+func childState(array *cluster.Job, index int) model.JobState {
+	switch child, live := array.Array.Live.Get(index); {
+	case live:
+		return child.State
+	case array.Array.Succeeded.Has(index):
+		return model.Succeeded
+	case array.Array.Ended(index):
+		return model.Failed
+	case array.ChildBlocked(index):
+		return model.Blocked
+	}
+	return model.Queued
+}
+
+// inState describes a job as far as the state can. It is not final if the job may have a fuller record in the archive, and empty if the state knows nothing of it.
+func inState(state *cluster.State, view *explain.View, id cluster.JobID) (job model.Job, final bool) {
+	if j := state.Job(id); j != nil {
+		return view.Job(j), true
+	}
+	index, isChild := id.Index()
+	switch array := state.Job(id.Parent()); {
+	case !isChild || array == nil || array.Array == nil || index >= array.Array.Size:
+		return job, false
+	case state.Unborn(id):
+		return view.Unborn(array, index), true
+	default:
+		return array.EndedChild(index), array.Array.Skipped.Has(index)
+	}
+}
+
+// completed prefers the archive's record to what the state could tell.
+func (s *server) completed(ctx context.Context, id cluster.JobID, told model.Job) (model.Job, error) {
+	if told.ID == "" {
+		return s.archivedJob(ctx, id)
+	}
+	record, err := s.archived(ctx, id)
+	if record != nil {
+		return record.Job, nil
+	}
+	return told, err
+}
+
+// listChildren lists an array's children by index, in every state unless one is asked for.
+func (s *server) listChildren(ctx context.Context, in *listInput, at cursor) (*result[client.JobPage], error) {
+	id, err := s.resolve(ctx, in.Array)
+	if err != nil {
+		return nil, err
+	}
+	var archived *cluster.Archived
+	var array *cluster.Job
+	if s.state.peek(func(state *cluster.State) { array = state.Job(id) }); array == nil {
+		if archived, err = s.archived(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	if array == nil && (archived == nil || archived.Array == nil) || array != nil && array.Array == nil {
+		return nil, invalid(model.Problem{Path: "query.array", Message: "job " + id.String() + " is not an array, or the archive no longer has it"})
+	}
+	type entry struct {
+		id    cluster.JobID
+		job   model.Job
+		final bool
+	}
+	var entries []entry
+	var next cursor
+	in.All = true
+	s.state.peek(func(state *cluster.State) {
+		view, size := viewOf(state), 0
+		if archived != nil {
+			size = archived.Array.Size
+		} else {
+			size = array.Array.Size
+		}
+		from, _ := at.Job.Index()
+		for index := max(from, 0); index < size; index++ {
+			e := entry{id: id.Child(index)}
+			switch {
+			case len(entries) == in.Limit:
+				next.Job = e.id
+				return
+			case archived != nil && in.mayBe(archived.ChildState(index)):
+				e.job, e.final = archived.Child(index), archived.Skipped.Has(index)
+			case archived == nil && in.mayBe(childState(array, index)):
+				e.job, e.final = inState(state, view, e.id)
+			default:
+				continue
+			}
+			entries = append(entries, e)
+		}
+	})
+	jobs := []model.Job{}
+	for _, e := range entries {
+		if !e.final {
+			if e.job, err = s.completed(ctx, e.id, e.job); err != nil {
+				return nil, err
+			}
+		}
+		if in.matches(e.job.User, &e.job.Spec, e.job.State) {
+			jobs = append(jobs, e.job)
+		}
+	}
+	return resultOf(client.JobPage{Jobs: jobs, Next: next.token()}, nil)
+}
+
+// mayBe allows for a child that is only known not to have succeeded.
+func (in *listInput) mayBe(state model.JobState) bool {
+	return in.State == "" || in.State == string(state) || state == model.Failed && in.State == string(model.Cancelled)
+}

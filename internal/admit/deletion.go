@@ -13,14 +13,14 @@ func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 	if s.Resource(kind, name) == nil {
 		return refuse(cluster.NotFound, "", "", "there is no %s %q", kind, name)
 	}
-	noun := strings.ToLower(kind)
+	noun := nounOf(kind)
 	if kind == model.KindQueue && name == model.DefaultQueue || kind == model.KindPool && name == model.DefaultPool {
 		return refuse(cluster.InUse, "", "apply it again to change it", "the %s %q always exists", noun, name)
 	}
 	for _, other := range model.StoredKinds() {
 		for _, r := range s.Resources(other) {
 			if _, user := r.Identity(); names(s, r, kind, name) {
-				return refuse(cluster.InUse, "", "change or delete that first", "the %s %q uses the %s %q", strings.ToLower(other), user, noun, name)
+				return refuse(cluster.InUse, "", "change or delete that first", "the %s %q uses the %s %q", nounOf(other), user, noun, name)
 			}
 		}
 	}
@@ -45,6 +45,10 @@ func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 		return refuse(cluster.InUse, "", "wait for them, or cancel them; the oldest is job "+first.String(), "the %s %q has %s", noun, name, liveJobs(live))
 	}
 	return nil
+}
+
+func nounOf(kind string) string {
+	return strings.ToLower(strings.NewReplacer("Type", " type", "Definition", " definition").Replace(kind))
 }
 
 // names reports whether a resource needs the one of that kind and name.

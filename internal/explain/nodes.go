@@ -88,7 +88,7 @@ func shortage(s *fit.Survey) (model.ReasonCode, string) {
 		return model.ReasonPoolDisabled, detail
 	case s.Option.Reservation != "" || open < count && s.Counts[fit.Reserved] > 0:
 		return model.ReasonReservation, detail
-	case enoughInTotal:
+	case enoughInTotal && open > 0:
 		return model.ReasonFragmented, detail
 	}
 	return model.ReasonCapacity, detail

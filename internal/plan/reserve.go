@@ -10,13 +10,26 @@ import (
 // Reserve picks the nodes of each reservation, and keeps those that it has where it can. A reservation
 // gets fewer than its count while too few are up, and none once it has closed.
 //
-// Open ones go first, then those bound to a zone, then the earliest. Among those for the same nodes,
-// taking them by their start finds room for all whenever there is room at every instant.
+// Open ones go first, then those bound to a zone, then the earliest. Among those for the same nodes, taking them by
+// their start finds room for all whenever there is room at every instant. An open one that may be in any zone is moved
+// out of the way of one that may not, but only if every reservation is then whole.
 func Reserve(s *cluster.State, reservations []*cluster.Reservation, now cluster.Time) map[*cluster.Reservation][]*cluster.Node {
-	ordered := slices.Clone(reservations)
-	slices.SortStableFunc(ordered, func(a, b *cluster.Reservation) int {
-		return cmp.Or(first(a.Start <= now, b.Start <= now), first(a.Spec.Zone != "", b.Spec.Zone != ""), cmp.Compare(a.Start, b.Start))
-	})
+	inOrder := func(openFirst bool) (chosen map[*cluster.Reservation][]*cluster.Node, whole bool) {
+		chosen = reserveInTurn(s, slices.SortedStableFunc(slices.Values(reservations), func(a, b *cluster.Reservation) int {
+			return cmp.Or(first(openFirst && a.Start <= now, openFirst && b.Start <= now), first(a.Spec.Zone != "", b.Spec.Zone != ""), cmp.Compare(a.Start, b.Start))
+		}), now)
+		return chosen, !slices.ContainsFunc(reservations, func(r *cluster.Reservation) bool { return r.End > now && len(chosen[r]) < r.Spec.Count })
+	}
+	chosen, whole := inOrder(true)
+	if !whole {
+		if moved, whole := inOrder(false); whole {
+			return moved
+		}
+	}
+	return chosen
+}
+
+func reserveInTurn(s *cluster.State, ordered []*cluster.Reservation, now cluster.Time) map[*cluster.Reservation][]*cluster.Node {
 	chosen, taken := map[*cluster.Reservation][]*cluster.Node{}, map[*cluster.Node][]*cluster.Reservation{}
 	for _, r := range ordered {
 		var candidates []*cluster.Node

@@ -76,7 +76,11 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 	if o.Resource = NewResource(head.Kind); o.Resource == nil {
 		return fmt.Errorf("%q is not a kind of resource", head.Kind)
 	}
-	return json.Unmarshal(data, o.Resource)
+	err := json.Unmarshal(data, o.Resource)
+	if definition, ok := o.Resource.(*JobDefinition); ok {
+		definition.Kind = "" // the field of the job that it embeds has taken the object's kind
+	}
+	return err
 }
 
 // Change says what applying did to one resource.

@@ -29,7 +29,7 @@ type skippedKey struct {
 
 // schedule tries every cohort if anything may have opened room, and otherwise only the round's new jobs. It is false if there was nothing to try.
 func (c *Core) schedule() bool {
-	full := c.stale || c.holdDue <= c.now || c.nextReview() <= c.now
+	full := c.stale || min(c.holdDue, c.giveUpDue) <= c.now || c.nextReview() <= c.now
 	if full {
 		c.stale, c.reviewed, c.holdDue = false, c.now, cluster.Never
 	}

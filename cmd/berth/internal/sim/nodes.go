@@ -35,6 +35,9 @@ func (w *world) runNodes(commit *cluster.Commit) (finished bool) {
 				for _, task := range a.Tasks {
 					w.propose(&cluster.ReportStart{Node: task.Node, Task: task.ID, At: w.now})
 				}
+				if e.Number == 1 {
+					w.work[e.Job] = w.work[e.Job.Parent()]
+				}
 				heap.Push(&w.exits, exit{w.productiveFrom(a).Add(w.work[e.Job]), a.ID, false})
 			}
 		case *cluster.AttemptStopping:

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math/big"
 	"strings"
 
@@ -18,6 +19,7 @@ type oracle struct {
 	holders map[cluster.AttemptID]*holder
 	// held is by budget path, with every level above a leaf; settled is the part that ended attempts held.
 	held, settled map[string]int64
+	meter         model.Meter
 }
 
 type holder struct {
@@ -49,8 +51,11 @@ func (o *oracle) follow(t require.TestingT, s *cluster.State, commit *cluster.Co
 	for _, record := range commit.Records {
 		switch e := record.Event.(type) {
 		case *cluster.ResourceApplied:
-			if kind, ok := e.Resource.Resource.(*model.InstanceType); ok {
-				o.weights[kind.Name] = *kind.Weight
+			switch r := e.Resource.Resource.(type) {
+			case *model.InstanceType:
+				o.weights[r.Name] = *cmp.Or(r.Weight, new(model.One))
+			case *model.Policy:
+				o.meter = r.Meter
 			}
 		case *cluster.JobSelected:
 			if spec := s.Job(e.Job).Spec; spec.Budget != "" {
@@ -80,6 +85,8 @@ func (o *oracle) price(spec *model.JobSpec, option int, h model.Hardware) int64 
 	}
 	var gpus int64
 	switch {
+	case o.meter == model.MeterCPUs:
+		gpus = int64(*resources.CPUs)
 	case resources == nil && len(spec.Preferences) > 0:
 		gpus = int64(h.GPUs) * 1000
 	case resources != nil && resources.GPUMemory > 0 && resources.GPUs < model.One:

@@ -207,7 +207,7 @@ func (h *history) step() {
 func (h *history) checkNobodyIsOverlooked() {
 	view := explain.At(h.state, h.now)
 	for _, j := range h.state.Jobs.Values() {
-		if j.State == model.Queued && (j.Account == nil || !h.capped && len(h.state.Holders) == 0) {
+		if j.Waits() && (j.Account == nil || !h.capped && len(h.state.Holders) == 0) {
 			require.NotEqual(h.t, model.ReasonScheduling, view.Reason(j).Code, "job %s fits, and waits", j.ID)
 		}
 	}

@@ -23,6 +23,8 @@ type referee struct {
 	// follower has only ever seen the stored log.
 	follower *cluster.State
 	oracle   oracle
+	// provider is nil while no scaler is up.
+	provider *provider
 	onCommit func(*cluster.Commit)
 	// displaced counts how often each job was displaced at each instant.
 	displaced map[displacement]int
@@ -52,6 +54,7 @@ func (r *referee) check(input matcher.Input, commit *cluster.Commit) error {
 
 	require.NoError(r.t, r.state.Check(r.now))
 	r.checkPreemptions(commit)
+	r.checkLimits(commit)
 	r.oracle.follow(r.t, r.state, commit)
 	if r.onCommit != nil {
 		r.onCommit(commit)
@@ -88,10 +91,40 @@ func (r *referee) checkPreemptions(commit *cluster.Commit) {
 	require.ElementsMatch(r.t, ordered, claimedFor, "every victim is stopped for a claim")
 }
 
+// checkLimits requires that what starts stays within every limit, and within its own bars.
+func (r *referee) checkLimits(commit *cluster.Commit) {
+	require.Zero(r.t, r.state.Due.Len(), "a dependency was left undecided")
+	for _, record := range commit.Records {
+		selected, ok := record.Event.(*cluster.JobSelected)
+		if !ok {
+			continue
+		}
+		j := r.state.Job(selected.Job)
+		option := &j.Shape.Options[selected.Option]
+		for _, d := range r.state.Draws(j, &selected.Placement) {
+			// What is held back follows the live jobs, so it may have grown since, in the same round.
+			require.True(r.t, d.Limit.Held <= d.Limit.Capacity() || d.Limit.Kind == cluster.PolicyHoldBack, "job %s overdrew %+v", j.ID, *d.Limit)
+		}
+		require.LessOrEqual(r.t, j.WaitingSince.Add(option.After), r.now, "job %s started before its after or its backoff had passed", j.ID)
+		for _, slot := range selected.Slots {
+			n := r.state.Nodes[slot.Node]
+			require.True(r.t, n.Group.In.Enabled() && cluster.UsesPool(r.state.Queues[j.Spec.Queue], n.Pool), "job %s was placed in the pool %s", j.ID, n.Pool)
+			reservedFor := ""
+			for _, reservation := range n.Reservations {
+				if reservation.StateAt(r.now) == model.ReservationOpen {
+					reservedFor = reservation.Spec.Name
+				}
+			}
+			require.True(r.t, reservedFor == option.Reservation || j.Unbudgeted() && option.Reservation == "", "job %s was placed on a node reserved for %q", j.ID, reservedFor)
+		}
+	}
+}
+
 func (r *referee) checkVictim(a *cluster.Attempt, stop *cluster.Stop) {
 	j := a.Job
 	byDeadline := slices.ContainsFunc(a.Tasks, func(t *cluster.Task) bool { return t.Host.DrainDeadline <= r.now })
-	if j.Unbudgeted() || stop.Reason.Code == model.ReasonDrained && byDeadline {
+	if code := stop.Reason.Code; j.Unbudgeted() || (code == model.ReasonDrained || code == model.ReasonSpotInterrupted) && byDeadline ||
+		code == model.ReasonReservation && j.Account == nil {
 		return
 	}
 	require.NotNil(r.t, j.Account, "job %s has no policy, and was preempted", j.ID)
@@ -121,7 +154,7 @@ func (r *referee) checkAtRest() {
 	for _, j := range r.state.Jobs.Values() {
 		twin := r.follower.Job(j.ID)
 		require.Equal(r.t, leader.Job(j), follower.Job(twin))
-		if j.State != model.Queued {
+		if !j.Waits() {
 			continue
 		}
 		why := leader.Why(j)
@@ -132,6 +165,16 @@ func (r *referee) checkAtRest() {
 				nodes += count.Nodes
 			}
 			require.Len(r.t, r.state.Nodes, nodes, "the counts of job %s add up", j.ID)
+		}
+	}
+	for _, kind := range model.StoredKinds() {
+		for i, resource := range r.state.Resources(kind) {
+			require.Equal(r.t, leader.Resource(resource), follower.Resource(r.follower.Resources(kind)[i]))
+		}
+	}
+	if r.provider != nil {
+		for name := range r.provider.machines {
+			require.Contains(r.t, r.state.Instances, name, "a node has leaked")
 		}
 	}
 	r.oracle.compare(r.t, r.state, r.now)
@@ -158,9 +201,25 @@ func (r *referee) redeliver(stored ...[]byte) {
 	}
 }
 
+// scale lets the scaler and the matcher take turns until both are at rest.
+func (r *referee) scale() {
+	for turns := 0; turns == 0 || r.provider.act(r.world); turns++ {
+		require.Less(r.t, turns, 100, "the scaler and the matcher do not come to rest")
+		require.NoError(r.t, r.settle())
+	}
+}
+
 // run lets time pass, through the end of its last instant.
 func (r *referee) run(d model.Duration) {
 	end := r.now.Add(d)
+	for r.provider != nil {
+		r.scale()
+		next := min(r.next(), r.provider.wake)
+		if next > end {
+			break
+		}
+		require.NoError(r.t, r.runBefore(next))
+	}
 	require.NoError(r.t, r.runBefore(end))
 	require.NoError(r.t, r.settle())
 	for r.ledger != nil && len(r.input.Proposals) > 0 {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -33,7 +34,7 @@ func TestScenarios(t *testing.T) {
 		t.Run(strings.TrimSuffix(strings.TrimPrefix(file, "testdata/"), ".txt"), func(t *testing.T) {
 			want, err := os.ReadFile(file)
 			require.NoError(t, err)
-			s := &story{referee: newReferee(t), t: t, ids: map[string]cluster.JobID{}}
+			s := &story{referee: newReferee(t), t: t, ids: map[string]cluster.JobID{}, jobs: map[cluster.JobID]*cluster.Job{}}
 			s.onCommit = s.narrate
 			for line := range strings.Lines(string(want)) {
 				if !strings.HasPrefix(line, ">") {
@@ -55,6 +56,8 @@ type story struct {
 	t    *testing.T
 	told strings.Builder
 	ids  map[string]cluster.JobID
+	// jobs outlasts the state, as the archive would.
+	jobs map[cluster.JobID]*cluster.Job
 	// only, if set, keeps the story to jobs whose names begin with it.
 	only string
 }
@@ -81,6 +84,23 @@ func (s *story) do(command, rest string) {
 		s.apply("{kind: Policy, name: main, " + rest + "}\n---\n{kind: Queue, name: default, policy: main}")
 	case "submit": // submit job*2 gpus=4 budget=a work=1h
 		s.submitJobs(words)
+	case "job": // job 10m {name: A, array: 3} submits a spec that has so much work to do
+		documents, err := manifest.Parse("story", []byte(strings.TrimPrefix(rest, words[0]+" ")), model.KindJob)
+		require.NoError(s.t, err)
+		spec := documents[0].Job
+		if spec.Grace = cmp.Or(spec.Grace, new(s.duration("10s"))); spec.Command == nil && spec.Definition == "" {
+			spec.Command = []string{"run"}
+		}
+		s.submit("user", spec, s.duration(words[0]))
+	case "adjust": // adjust licence -1
+		by, _ := strconv.ParseInt(words[1], 10, 64)
+		s.propose(&cluster.AdjustConsumable{Request: s.request("user"), Name: words[0], By: by})
+	case "interrupt":
+		s.propose(&cluster.InterruptNode{Request: s.request("user"), Node: rest})
+	case "scaler":
+		s.provider = newProvider()
+	case "provider": // provider TYPE empty, or any other fault
+		s.provider.faults[words[0]] = words[1]
 	case "stream": // stream 10 5m job gpus=1 submits 10 jobs, one every 5m
 		count, _ := strconv.Atoi(words[0])
 		for i := range count {
@@ -92,8 +112,8 @@ func (s *story) do(command, rest string) {
 	case "only":
 		s.only = rest
 	case "cancel":
-		s.propose(&cluster.CancelJob{Request: s.request("user"), Job: s.ids[rest]})
-	case "exit": // exit job 3 ends rank 0 with that code
+		s.propose(&cluster.CancelJob{Request: s.request("user"), Job: s.idOf(rest)})
+	case "exit": // exit job 3 ends rank 0 with that code, and exit job/1 3 rank 1
 		s.propose(s.exitOf(words[0], words[1]))
 	case "unstored-exit": // the same, but the round that it causes is never stored, and a new matcher takes over
 		report := s.exitOf(words[0], words[1])
@@ -133,7 +153,7 @@ func (s *story) show(command, rest string) {
 	view := explain.At(s.state, s.now)
 	switch command {
 	case "why":
-		why := view.Why(s.state.Job(s.ids[rest]))
+		why := view.Why(s.state.Job(s.idOf(rest)))
 		if why.Reason == nil {
 			s.say("%s", why.State)
 			return
@@ -146,12 +166,19 @@ func (s *story) show(command, rest string) {
 			s.say("estimated start %s, %s", cluster.TimeOf(*why.EstimatedStart).Sub(epoch), why.EstimateBasis)
 		}
 	case "counts":
-		for _, preference := range view.Why(s.state.Job(s.ids[rest])).Preferences {
+		for _, preference := range view.Why(s.state.Job(s.idOf(rest))).Preferences {
 			s.say("needs %s", preference.Needs)
 			for _, count := range preference.Counts {
 				s.say("  %d %s", count.Nodes, count.Message)
 			}
 		}
+	case "status":
+		s.showStatus(view, s.idOf(rest))
+	case "spec":
+		s.sayJSON(s.jobs[s.idOf(rest)].Spec)
+	case "get": // get Pool cloud
+		kind, name, _ := strings.Cut(rest, " ")
+		s.sayJSON(view.Resource(s.state.Resource(kind, name)))
 	case "budgets":
 		for _, b := range view.Budgets() {
 			s.say("%s: %.4g GPUs, used %.6g, pledged %.6g, debited %d, ratio %.3f, rank %d",
@@ -166,6 +193,49 @@ func (s *story) show(command, rest string) {
 	default:
 		s.t.Fatalf("unknown command %q", command)
 	}
+}
+
+func (s *story) sayJSON(value any) {
+	data, err := json.Marshal(value)
+	require.NoError(s.t, err)
+	s.say("%s", data)
+}
+
+func (s *story) showStatus(view *explain.View, id cluster.JobID) {
+	var status model.Job
+	switch index, _ := id.Index(); {
+	case s.jobs[id] != nil:
+		status = view.Job(cmp.Or(s.state.Job(id), s.jobs[id]))
+	case s.state.Job(id) != nil:
+		status = view.Job(s.state.Job(id))
+	case s.state.Unborn(id):
+		status = view.Unborn(s.state.Job(id.Parent()), index)
+	case s.state.Job(id.Parent()) != nil:
+		status = s.state.Job(id.Parent()).EndedChild(index)
+	default:
+		status = new(s.jobs[id.Parent()].Archived()).Child(index)
+	}
+	text := string(status.State)
+	if status.Array != nil {
+		text += fmt.Sprint(" ", status.Array.Counts)
+	}
+	if status.Cost > 0 {
+		text += ", cost " + status.Cost.String()
+	}
+	if status.Reason != nil {
+		text += fmt.Sprintf(", %s: %s", status.Reason.Code, status.Reason.Message)
+	}
+	s.say("%s", text)
+}
+
+// idOf reads a job's name, or name:index.
+func (s *story) idOf(text string) cluster.JobID {
+	name, indexText, isChild := strings.Cut(text, ":")
+	require.Contains(s.t, s.ids, name)
+	if index, _ := strconv.Atoi(indexText); isChild {
+		return s.ids[name].Child(index)
+	}
+	return s.ids[name]
 }
 
 func (s *story) duration(text string) model.Duration {
@@ -246,80 +316,10 @@ func (s *story) submitJobs(words []string) {
 }
 
 func (s *story) exitOf(name, code string) *cluster.ReportEnd {
-	task := s.state.Job(s.ids[name]).Live().Tasks[0]
+	name, rankText, _ := strings.Cut(name, "/")
+	rank, _ := strconv.Atoi(rankText)
+	task := s.state.Job(s.idOf(name)).Live().Tasks[rank]
 	report := &cluster.ReportEnd{Node: task.Node, Task: task.ID, At: s.now}
 	report.Exit.Code, _ = strconv.Atoi(code)
 	return report
-}
-
-func (s *story) narrate(commit *cluster.Commit) {
-	for _, record := range commit.Records {
-		id, text := s.describe(record.Event)
-		switch {
-		case text == "":
-		case id == 0:
-			s.say("%s", text)
-		case strings.HasPrefix(s.nameOf(id), s.only):
-			s.say("%s %s %s", commit.Time.Sub(epoch), s.nameOf(id), text)
-		}
-	}
-}
-
-func (s *story) nameOf(id cluster.JobID) string { return s.state.Job(id).Spec.Name }
-
-func (s *story) describe(event cluster.Event) (cluster.JobID, string) {
-	switch e := event.(type) {
-	case *cluster.JobSubmitted:
-		s.ids[e.Spec.Name] = e.Job
-	case *cluster.RequestAnswered:
-		if refusal := e.Receipt.Refusal; refusal != nil {
-			var messages []string
-			for _, problem := range refusal.Problems {
-				messages = append(messages, problem.Message)
-			}
-			return 0, "refused: " + strings.Join(messages, " | ")
-		}
-	case *cluster.JobWaiting:
-		return e.Job, "waits: " + string(e.Reason.Code)
-	case *cluster.JobHeld:
-		return e.Job, "holds " + strings.Join(e.Nodes, " ")
-	case *cluster.HoldReleased:
-		return e.Job, "loses its hold"
-	case *cluster.EarmarkLapsed:
-		return e.Job, "loses its earmark"
-	case *cluster.ClaimReleased:
-		return e.Job, "loses its claim: " + e.Why
-	case *cluster.JobClaimed:
-		return e.Job, "claims " + slotsText(e.Slots)
-	case *cluster.JobSelected:
-		text := "starts on " + slotsText(e.Slots)
-		for _, skipped := range e.Skipped {
-			text += fmt.Sprintf(", not %s (%s)", skipped.InstanceType, skipped.Reason.Code)
-		}
-		return e.Job, text
-	case *cluster.AttemptStopping:
-		if e.By != nil {
-			by, _ := cluster.ParseJobID(e.By.Job)
-			return e.Attempt.Job, fmt.Sprintf("is %s for %s (%s)", e.Outcome, s.nameOf(by), e.By.Rule)
-		}
-		return e.Attempt.Job, fmt.Sprintf("is stopped: %s", e.Reason.Code)
-	case *cluster.JobFinished:
-		if e.Reason != nil {
-			return e.Job, fmt.Sprintf("%s: %s", e.State, e.Reason.Code)
-		}
-		return e.Job, string(e.State)
-	}
-	return 0, ""
-}
-
-func slotsText(slots []cluster.Slot) string {
-	var texts []string
-	for _, slot := range slots {
-		cards := strings.ReplaceAll(fmt.Sprint(slot.GPUs), " ", ",")
-		if last := len(slot.GPUs) - 1; last > 1 && slot.GPUs[last]-slot.GPUs[0] == last {
-			cards = fmt.Sprintf("[%d-%d]", slot.GPUs[0], slot.GPUs[last])
-		}
-		texts = append(texts, slot.Node+cards)
-	}
-	return strings.Join(texts, " ")
 }

@@ -87,6 +87,31 @@ func BenchmarkSubmit(b *testing.B) {
 	})
 }
 
+// BenchmarkSubmitArray times an array of a million from the request to its acknowledgement, and its cancellation.
+func BenchmarkSubmitArray(b *testing.B) {
+	c := harness.Start(b, benchFleet)
+	c.Await(c.Submit("--gpus", "8", "--", "sleep", "86400"), model.Running)
+	spec := wholeNodeJob("/bin/true")
+	spec.Array = new(model.MaxArraySize)
+	var samples []time.Duration
+	var cancelling time.Duration
+	for b.Loop() {
+		began := time.Now()
+		job, err := c.Client.Submit(b.Context(), spec, "")
+		samples = append(samples, time.Since(began))
+		require.NoError(b, err)
+		require.Equal(b, model.MaxArraySize, job.Array.Counts[model.Queued])
+
+		began = time.Now()
+		cancelled, err := c.Client.Cancel(b.Context(), job.ID)
+		cancelling += time.Since(began)
+		require.NoError(b, err)
+		require.Equal(b, model.Cancelled, cancelled.State)
+	}
+	reportLatencies(b, samples)
+	b.ReportMetric(cancelling.Seconds()*1000/float64(b.N), "cancel-ms")
+}
+
 // measureSubmissions has every client send, once in each iteration, which must add so many jobs.
 func measureSubmissions(b *testing.B, jobsPerSend int, send func(*client.Client) error) {
 	b.Helper()

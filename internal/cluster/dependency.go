@@ -85,6 +85,36 @@ type link struct {
 	result   *Result
 }
 
+// state is final if the job or the child has ended. Of a child it then tells only whether it succeeded.
+func (l *link) state() model.JobState {
+	switch index, isChild := l.id.Index(); {
+	case l.live == nil && isChild:
+		return l.result.childState(index)
+	case l.live == nil:
+		return l.result.State
+	case isChild && l.live.Array.Succeeded.Has(index):
+		return model.Succeeded
+	case isChild && l.live.Array.Unsuccessful.Has(index):
+		return model.Failed
+	}
+	return model.Queued
+}
+
+// Doom says why a job with this spec would fail at once, or is nil.
+func (s *State) Doom(spec *model.JobSpec, past []Result) *model.Reason {
+	links, _ := s.linksOf(spec, past)
+	for _, l := range links {
+		if state := l.state(); !l.perChild && state.Finished() && state != model.Succeeded {
+			return doomedBy(l.id)
+		}
+	}
+	return nil
+}
+
+func doomedBy(dependency JobID) *model.Reason {
+	return &model.Reason{Code: model.ReasonDependencyFailed, Message: fmt.Sprintf("job %s, which it depends on, did not succeed", dependency)}
+}
+
 // linksOf finds what a spec depends on, among the state's jobs and the results of older ones.
 func (s *State) linksOf(spec *model.JobSpec, past []Result) ([]link, error) {
 	results := make(map[JobID]*Result, len(past))
@@ -129,17 +159,12 @@ func (s *State) depend(j *Job, links []link) {
 			continue
 		}
 		j.Unmet++
-		switch index, isChild := l.id.Index(); {
-		case l.live == nil && isChild:
-			s.satisfy(j, l.id, l.result.childState(index))
-		case l.live == nil:
-			s.satisfy(j, l.id, l.result.State)
+		index, isChild := l.id.Index()
+		switch state := l.state(); {
+		case state.Finished():
+			s.satisfy(j, l.id, state)
 		case !isChild:
 			l.live.dependents = append(l.live.dependents, j)
-		case l.live.Array.Succeeded.Has(index):
-			s.satisfy(j, l.id, model.Succeeded)
-		case l.live.Array.Unsuccessful.Has(index):
-			s.satisfy(j, l.id, model.Failed)
 		default:
 			if l.live.Array.watchers == nil {
 				l.live.Array.watchers = map[int][]*Job{}
@@ -191,7 +216,7 @@ func (s *State) satisfy(j *Job, dependency JobID, state model.JobState) {
 	case state == model.Succeeded:
 		j.Unmet--
 	default:
-		j.Doom = &model.Reason{Code: model.ReasonDependencyFailed, Message: fmt.Sprintf("job %s, which it depends on, did not succeed", dependency)}
+		j.Doom = doomedBy(dependency)
 	}
 	s.review(j)
 }

@@ -102,11 +102,11 @@ func (v *View) DryRun(user string, job admit.Job) model.Explanation {
 	j := v.state.Draft(user, job.Spec, job.Policy, v.now)
 	e := v.Why(j)
 	e.Job = ""
-	if len(job.Spec.DependsOn) > 0 {
-		if awaited := v.state.Awaited(j, 0, mostAwaited); len(awaited) > 0 {
-			e.State, e.Reason, e.EstimatedStart, e.EstimateBasis = model.Blocked, new(awaitedReason(awaited, len(awaited))), nil, ""
-			return e
-		}
+	if doom := v.state.Doom(job.Spec, job.Past); doom != nil {
+		return model.Explanation{State: model.Failed, Reason: doom, Preferences: e.Preferences}
+	}
+	if awaited := v.state.Awaited(j, 0, mostAwaited); len(awaited) > 0 {
+		return model.Explanation{State: model.Blocked, Reason: new(awaitedReason(awaited, len(awaited))), Preferences: e.Preferences}
 	}
 	if p := v.planner.Decide(j, true); p != nil {
 		e.Selection = new(v.state.Selection(j, &p.Placement, v.Skipped(j, p.Option), v.now))

@@ -77,7 +77,8 @@ func (s *server) listChildren(ctx context.Context, in *listInput, at cursor) (*r
 	var next cursor
 	in.All = true
 	s.state.peek(func(state *cluster.State) {
-		view, size := viewOf(state), 0
+		view := viewOf(state)
+		var size int
 		if archived != nil {
 			size = archived.Array.Size
 		} else {

@@ -35,7 +35,7 @@ func (d *decision) serveCohort(cohort *cluster.Cohort) {
 	for _, option := range d.planner.Order(first) {
 		for _, offer := range d.planner.Growth(first, option) {
 			pool := d.pools[slices.IndexFunc(d.pools, func(p *plannedPool) bool { return p.Pool == offer.In })]
-			choices = append(choices, choice{offer, pool, &first.Shape.Options[option]})
+			choices = append(choices, choice{Offer: offer, pool: pool, option: &first.Shape.Options[option]})
 		}
 	}
 	for j := range cohort.All() {
@@ -56,6 +56,8 @@ type choice struct {
 	plan.Offer
 	pool   *plannedPool
 	option *cluster.Option
+	// passed counts the pool's first nodes, which are known to have no room for it.
+	passed int
 }
 
 // serve takes nodes that are coming anyway before it asks for any. Otherwise a job that had
@@ -105,14 +107,16 @@ func (d *decision) limitsAllow(j *cluster.Job, draws cluster.Draws) bool {
 
 // nodesFor lists the nodes of a choice's kind that have room for a task, and no more than the job needs.
 func (d *decision) nodesFor(j *cluster.Job, c *choice) (nodes []*plannedNode) {
-	for _, n := range c.pool.nodes {
-		if n.hardware.InstanceType != c.InstanceType || n.hardware.Zone != c.Zone || n.node != nil && n.node.HeldFor != nil && n.node.HeldFor != j {
-			continue
-		}
-		if need, verdict := fit.Suits(c.option, d.state.Queues[j.Spec.Queue], n.hardware); verdict == fit.Fits && n.room.Meets(need) {
-			if nodes = append(nodes, n); len(nodes) == c.option.Count {
-				break
+	for i := c.passed; i < len(c.pool.nodes) && len(nodes) < c.option.Count; i++ {
+		n := c.pool.nodes[i]
+		need, verdict := fit.Suits(c.option, d.state.Queues[j.Spec.Queue], n.hardware)
+		switch {
+		case n.hardware.InstanceType != c.InstanceType || n.hardware.Zone != c.Zone || verdict != fit.Fits || !n.room.Meets(need):
+			if i == c.passed {
+				c.passed++
 			}
+		case n.node == nil || n.node.HeldFor == nil || n.node.HeldFor == j:
+			nodes = append(nodes, n)
 		}
 	}
 	return nodes

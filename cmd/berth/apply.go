@@ -20,7 +20,7 @@ func newApplyCommand() *cobra.Command {
 		Short: "Create or replace resources",
 		Long: `Create or replace the resources in a file: all of them, or none. Then submit its
 "kind: Job" documents, as one batch; each apply submits them anew, unless --key
-is the same.`,
+is the same. A job definition that differs from its latest revision gets a new one.`,
 		Example: `  berth apply -f policy.yaml
   berth get policy main -o yaml | sed 's/7d/14d/' | berth apply -f -`,
 		Args: arguments(0, 0),
@@ -52,7 +52,12 @@ is the same.`,
 	return cmd
 }
 
-func describeChange(c model.Change) string { return fmt.Sprintf("%s %s %s", c.Kind, c.Name, c.Result) }
+func describeChange(c model.Change) string {
+	if c.Revision > 0 {
+		return fmt.Sprintf("%s %s:%d %s", c.Kind, c.Name, c.Revision, c.Result)
+	}
+	return fmt.Sprintf("%s %s %s", c.Kind, c.Name, c.Result)
+}
 
 func readManifest(cmd *cobra.Command, file string) (resources, jobs []manifest.Document, err error) {
 	if file == "" {
@@ -105,6 +110,9 @@ func applyResources(cmd *cobra.Command, berth *client.Client, documents []manife
 func applyJobs(cmd *cobra.Command, berth *client.Client, documents []manifest.Document, key string) ([]model.Change, error) {
 	if len(documents) == 0 {
 		return nil, nil
+	}
+	if err := resolveLast(cmd.Context(), berth, documents); err != nil {
+		return nil, err
 	}
 	jobs, err := submitJobs(cmd.Context(), berth, documents, key)
 	if stored, ok := errors.AsType[*client.UnconfirmedError](err); ok {

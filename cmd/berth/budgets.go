@@ -15,8 +15,9 @@ func newBudgetsCommand() *cobra.Command {
 		Long: `Show each policy's tree of budgets, over the policy's window.
 
 SHARE is the budget's part of the whole policy. ALLOCATION, USED and BALANCE are
-GPU-hours. RATIO is used plus pledged contract time, over allocation: the queue
-is sorted by it, and the leaf of RANK 1 is served first.`,
+GPU-hours, or CPU-hours if the policy meters CPUs. RATIO is used plus pledged
+contract time, over allocation: the queue is sorted by it, and the leaf of RANK 1
+is served first.`,
 		Example: `  berth budgets
   berth budgets -o json`,
 		Args: arguments(0, 0),

@@ -104,6 +104,5 @@ func locateRefusal(err error, list string, documents []manifest.Document) error 
 			located = append(located, p)
 		}
 	}
-	manifest.Sort(located)
-	return located
+	return distinct(located)
 }

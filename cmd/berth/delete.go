@@ -14,7 +14,8 @@ func newDeleteCommand() *cobra.Command {
 		Use:   "delete KIND NAME...",
 		Short: "Delete resources, or forget nodes",
 		Long: `Delete resources that nothing uses, or forget nodes that run nothing. A node whose
-agent is still running joins again.
+agent is still running joins again. A job definition is deleted with all its
+revisions, unless it is given as NAME:REVISION.
 
 The kinds, in any case and singular or plural, are ` + strings.Join(kinds, ", ") + ".",
 		Example: `  berth delete queue research

@@ -14,7 +14,8 @@ func newEventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "events",
 		Short: "Print the audit trail",
-		Long: `Print every change in the cluster, in order, with who caused it.
+		Long: `Print every change in the cluster, in order, with who caused it. The ledger
+writes this trail; if it is down or behind, that is told on stderr.
 
 -o json gives CloudEvents: an array, or with --follow one event to a line.`,
 		Example: `  berth events --job 42
@@ -22,7 +23,7 @@ func newEventsCommand() *cobra.Command {
 		Args: arguments(0, 0),
 	}
 	var query client.EventQuery
-	cmd.Flags().StringVar(&query.Job, "job", "", "only the events of this job")
+	cmd.Flags().StringVar(&query.Job, "job", "", "only the events of this job, and of its children")
 	cmd.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on with new events until Ctrl-C")
 	out := addOutputFlag(cmd, formatWide).withHeadersFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {

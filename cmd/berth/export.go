@@ -20,7 +20,8 @@ func newExportCommand() *cobra.Command {
 		Use:   "export [--cluster FILE]",
 		Short: "Write the job history as a workload for the simulator",
 		Long: `Write the cluster's jobs to stdout as a workload CSV for "berth sim". A job's
-duration is the time that its attempts ran. What is left out is told on stderr.`,
+duration is the time that its attempts ran, and each child of an array is a job.
+What is left out is told on stderr.`,
 		Example: `  berth export --cluster cluster.yaml > jobs.csv
   berth sim --cluster cluster.yaml --jobs jobs.csv`,
 		Args: arguments(0, 0),
@@ -35,12 +36,17 @@ duration is the time that its attempts ran. What is left out is told on stderr.`
 		if err != nil {
 			return err
 		}
+		jobs, unlisted, err := withChildren(cmd.Context(), berth, jobs)
+		if err != nil {
+			return err
+		}
 		if *clusterFile != "" {
 			if err := exportCluster(cmd.Context(), berth, *clusterFile); err != nil {
 				return err
 			}
 		}
 		past := newHistory(jobs, time.Now())
+		past.neverRan += unlisted
 		if err := printWorkload(cmd, past.jobs, out); err != nil {
 			return err
 		}
@@ -50,6 +56,28 @@ duration is the time that its attempts ran. What is left out is told on stderr.`
 		return nil
 	})
 	return cmd
+}
+
+// withChildren replaces each array by those of its children that ran, and counts the others.
+func withChildren(ctx context.Context, berth *client.Client, jobs []model.Job) (all []model.Job, neverRan int, err error) {
+	for _, job := range jobs {
+		if job.Array == nil {
+			all = append(all, job)
+			continue
+		}
+		neverRan += job.Array.Size
+		err := eachChild(ctx, berth, job, func(child model.Job) (model.Job, error) {
+			if len(child.Attempts) > 0 {
+				child.Spec.DependsOn = job.Spec.DependsOn
+				all, neverRan = append(all, child), neverRan-1
+			}
+			return child, nil
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	return all, neverRan, nil
 }
 
 func printWorkload(cmd *cobra.Command, jobs []manifest.WorkloadJob, out *output) error {
@@ -73,12 +101,13 @@ func exportCluster(ctx context.Context, berth *client.Client, path string) error
 	if err != nil {
 		return err
 	}
-	resources, err := fetchResources(ctx, berth, model.StoredKinds())
+	// No row of a workload needs the other kinds, and a reservation's times would mean nothing on the virtual clock.
+	resources, err := fetchResources(ctx, berth, []string{model.KindSettings, model.KindInstanceType, model.KindPool, model.KindPolicy, model.KindQueue})
 	if err != nil {
 		return err
 	}
 	var text bytes.Buffer
-	if err := render.YAML(&text, append([]model.Object{{Resource: fleetOf(nodes)}}, resources...)); err != nil {
+	if err := render.YAML(&text, append([]model.Object{{Resource: fleetOf(nodes)}}, applicable(resources)...)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(path, text.Bytes(), 0o600); err != nil {

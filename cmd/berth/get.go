@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,7 @@ func newGetCommand() *cobra.Command {
 		Use:   "get KIND [NAME]",
 		Short: "Show resources",
 		Long: `Show the resources of a kind, or one of them. -o yaml gives what "berth apply" takes.
+A job definition may be named as NAME:REVISION; a list in YAML has only the latest.
 
 The kinds, in any case and singular or plural, are ` + strings.Join(kinds, ", ") + `.
 "all" is every resource that can be applied.`,
@@ -63,6 +65,8 @@ func parseKind(text string, kinds []string) (string, error) {
 		}
 	}
 	switch strings.TrimSuffix(word, "s") {
+	case "definition":
+		return model.KindJobDefinition, nil
 	case "fleet":
 		return "", usagef("a cluster stores no Fleet: %s", fleetHint)
 	case "budget":
@@ -135,9 +139,47 @@ func fetchResources(ctx context.Context, berth *client.Client, kinds []string) (
 }
 
 func printResources(cmd *cobra.Command, objects []model.Object, out *output) error {
-	name := func(object model.Object) string {
-		_, name := object.Identity()
-		return name
+	if out.format == formatYAML {
+		return render.YAML(cmd.OutOrStdout(), applicable(objects))
 	}
-	return printList(cmd, out, objects, name, func() *render.Table { return render.Resources(objects) })
+	if out.quiet || out.json() {
+		return printList(cmd, out, objects, render.ResourceName, nil)
+	}
+	if len(objects) == 0 {
+		notef(cmd, `There are none; "berth apply" adds them.`)
+	}
+	for i, table := range render.Resources(objects, time.Now(), out.wide()) {
+		if i > 0 && !out.noHeaders {
+			if err := printText(cmd, "\n"); err != nil {
+				return err
+			}
+		}
+		if err := out.printTable(cmd, table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applicable drops each status, which apply would ignore, and the older revisions of a definition, which it would refuse.
+func applicable(objects []model.Object) (kept []model.Object) {
+	for _, object := range objects {
+		switch r := object.Resource.(type) {
+		case *model.Pool:
+			r.Status = nil
+		case *model.Consumable:
+			r.Status = nil
+		case *model.Reservation:
+			r.Status = nil
+		case *model.JobDefinition:
+			// Revisions come together, oldest first.
+			if len(kept) > 0 {
+				if older, ok := kept[len(kept)-1].Resource.(*model.JobDefinition); ok && older.Name == r.Name {
+					kept = kept[:len(kept)-1]
+				}
+			}
+		}
+		kept = append(kept, object)
+	}
+	return kept
 }

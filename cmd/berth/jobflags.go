@@ -21,6 +21,8 @@ type jobFlag struct {
 	name, placeholder, usage string
 	// field is the path that the flag sets, by which a problem is traced back to it.
 	field string
+	// entry returns a path that depends on one use of the flag, such as that of the item which it has just added, or "".
+	entry func(job *model.JobSpec, text string) string
 	// yield clears what the file says against the flag. It runs before any flag is set.
 	yield func(job *model.JobSpec, values []string)
 	// set runs for each use of the flag, in order.
@@ -41,7 +43,7 @@ type jobFlags []*jobFlag
 const boolPlaceholder = "bool"
 
 func addJobFlags(cmd *cobra.Command) jobFlags {
-	flags := slices.Concat(taskFlags(), placementFlags(), schedulingFlags())
+	flags := slices.Concat(taskFlags(), batchFlags(), placementFlags(), costFlags(), schedulingFlags())
 	cmd.Flags().SortFlags = false
 	for _, flag := range flags {
 		if added := cmd.Flags().VarPF(flag, flag.name, "", flag.usage); flag.placeholder == boolPlaceholder {
@@ -49,105 +51,6 @@ func addJobFlags(cmd *cobra.Command) jobFlags {
 		}
 	}
 	return flags
-}
-
-func taskFlags() jobFlags {
-	return jobFlags{
-		textFlag("name", "text", "name of the job", func(j *model.JobSpec) *string { return &j.Name }),
-		{name: "env", placeholder: "NAME=VALUE", usage: "set a variable (repeatable)", set: setVariable},
-		{
-			name: "workdir", field: "workdir", placeholder: "dir", usage: "directory to run in, on the node; a relative one counts from here",
-			set: func(j *model.JobSpec, text string) (err error) { j.Workdir, err = filepath.Abs(text); return err },
-		},
-		durationFlag("timeout", "stop an attempt that has run this long", func(j *model.JobSpec) **model.Duration { return &j.Timeout }),
-		durationFlag("grace", "time from SIGTERM to SIGKILL (default 30s)", func(j *model.JobSpec) **model.Duration { return &j.Grace }),
-	}
-}
-
-func placementFlags() jobFlags {
-	return jobFlags{
-		resourceFlag("gpus", "gpus", "[MODEL:]N", "GPUs per node: 8, h100:8, or a fraction of one card such as 0.25", setGPUs),
-		resourceFlag("gpu-memory", "gpu_memory", "size", "least memory per GPU; without --gpus, a share of one card",
-			func(r *model.Resources, text string) error { return r.GPUMemory.UnmarshalText([]byte(text)) }),
-		{
-			name: "gpu-model", field: "resources.gpu_models", placeholder: "model", usage: "acceptable GPU model (repeatable, or joined by commas)",
-			yield: func(j *model.JobSpec, _ []string) {
-				for _, r := range resourcesOf(j) {
-					r.GPUModels = nil
-				}
-			},
-			set: func(j *model.JobSpec, text string) error {
-				for _, r := range resourcesOf(j) {
-					r.GPUModels = append(r.GPUModels, splitModels(text)...)
-				}
-				return nil
-			},
-		},
-		resourceFlag("cpus", "cpus", "number", "CPUs per node (default 1)", func(r *model.Resources, text string) error {
-			r.CPUs = new(model.Milli)
-			return r.CPUs.UnmarshalText([]byte(text))
-		}),
-		resourceFlag("memory", "memory", "size", "memory per node, as in 16GiB",
-			func(r *model.Resources, text string) error { return r.Memory.UnmarshalText([]byte(text)) }),
-		{
-			name: "count", field: "count", placeholder: "nodes", usage: "number of nodes (default 1)",
-			yield: func(j *model.JobSpec, _ []string) {
-				for i := range j.Preferences {
-					j.Preferences[i].Count = nil
-				}
-			},
-			set: func(j *model.JobSpec, text string) error {
-				j.Count = new(int)
-				return setNumber(j.Count, text)
-			},
-		},
-		{
-			name: "prefer", field: "preferences", placeholder: "TYPE[:COUNT]", usage: "acceptable instance type and number of nodes (repeatable, best first)",
-			yield: func(j *model.JobSpec, values []string) {
-				if j.Preferences = nil; strings.Contains(strings.Join(values, ""), ":") {
-					j.Count = nil
-				}
-			},
-			set: addPreference,
-		},
-	}
-}
-
-func schedulingFlags() jobFlags {
-	return jobFlags{
-		{
-			name: "type", field: "type", placeholder: "type", usage: "training (default) or processing",
-			set: func(j *model.JobSpec, text string) error { j.Type = model.JobType(strings.ToLower(text)); return nil },
-		},
-		textFlag("queue", "name", `queue to wait in (default "default")`, func(j *model.JobSpec) *string { return &j.Queue }),
-		{
-			name: "priority", field: "priority", placeholder: "number", usage: "order inside one budget; higher goes first",
-			set: func(j *model.JobSpec, text string) error { return setNumber(&j.Priority, text) },
-		},
-		{
-			name: "budget", field: "budget", placeholder: "path", usage: "budget that pays, as in language/olmo",
-			yield: func(j *model.JobSpec, _ []string) { j.Unbudgeted = false },
-			set:   func(j *model.JobSpec, text string) error { j.Budget = text; return nil },
-		},
-		{
-			name: "unbudgeted", field: "unbudgeted", placeholder: boolPlaceholder, usage: "use idle GPUs at no cost, and yield them at once",
-			yield: func(j *model.JobSpec, values []string) {
-				if on, err := strconv.ParseBool(values[len(values)-1]); err == nil && on {
-					j.Budget, j.MinRuntime = "", nil
-				}
-			},
-			set: func(j *model.JobSpec, text string) error { return setSwitch(&j.Unbudgeted, text) },
-		},
-		durationFlag("min-runtime", "contract: how long an attempt is safe from preemption", func(j *model.JobSpec) **model.Duration { return &j.MinRuntime }),
-		durationFlag("max-pending", "fail if not started within this time; 0s means now or never", func(j *model.JobSpec) **model.Duration { return &j.MaxPending }),
-		{
-			name: "resume", field: "resume", placeholder: boolPlaceholder, usage: "queue again after a preemption (default true); --resume=false does not",
-			set: func(j *model.JobSpec, text string) error {
-				j.Resume = new(bool)
-				return setSwitch(j.Resume, text)
-			},
-		},
-	}
 }
 
 func textFlag(name, placeholder, usage string, field func(*model.JobSpec) *string) *jobFlag {
@@ -204,16 +107,95 @@ func splitModels(text string) []string {
 	return models
 }
 
-func setVariable(job *model.JobSpec, text string) error {
-	name, value, ok := strings.Cut(text, "=")
-	if !ok {
-		return fmt.Errorf("%q has no value: write NAME=VALUE", text)
+// entryAfter is for a flag that also sets a second field, if its value has a separator.
+func entryAfter(separator, field string) func(*model.JobSpec, string) string {
+	return func(_ *model.JobSpec, text string) string {
+		if strings.Contains(text, separator) {
+			return field
+		}
+		return ""
 	}
-	if job.Env == nil {
-		job.Env = map[string]string{}
+}
+
+// pairFlag adds to a map.
+func pairFlag[M ~map[string]V, V any](name, field, placeholder, usage string, parse func(string) (V, error), pairs func(*model.JobSpec) *M) *jobFlag {
+	return &jobFlag{
+		name: name, placeholder: placeholder, usage: usage + " (repeatable)",
+		entry: func(_ *model.JobSpec, text string) string {
+			key, _, _ := strings.Cut(text, "=")
+			return field + "." + key
+		},
+		set: func(j *model.JobSpec, text string) error {
+			key, written, ok := strings.Cut(text, "=")
+			if !ok {
+				return fmt.Errorf("%q has no value: write %s", text, placeholder)
+			}
+			value, err := parse(written)
+			if err != nil {
+				return err
+			}
+			if *pairs(j) == nil {
+				*pairs(j) = M{}
+			}
+			(*pairs(j))[key] = value
+			return nil
+		},
 	}
-	job.Env[name] = value
+}
+
+func asText(text string) (string, error) { return text, nil }
+
+func parseUnits(text string) (int64, error) {
+	units, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number", text)
+	}
+	return units, nil
+}
+
+func addMount(job *model.JobSpec, text string) error {
+	parts := strings.Split(text, ":")
+	if len(parts) < 2 || len(parts) > 3 || parts[0] == "" || len(parts) == 3 && parts[2] != "ro" && parts[2] != "rw" {
+		return fmt.Errorf("%q is not SOURCE:TARGET or SOURCE:TARGET:ro", text)
+	}
+	source, err := filepath.Abs(parts[0])
+	job.Mounts = append(job.Mounts, model.Mount{Source: source, Target: parts[1], ReadOnly: len(parts) == 3 && parts[2] == "ro"})
+	return err
+}
+
+func setArray(job *model.JobSpec, text string) error {
+	size, limit, limited := strings.Cut(text, "%")
+	job.Array = new(int)
+	if setNumber(job.Array, size) != nil || limited && setNumber(&job.ArrayConcurrency, limit) != nil {
+		return fmt.Errorf("%q is not a size: write 100 for the indices 0 to 99, or 100%%10 to run ten at a time", text)
+	}
 	return nil
+}
+
+// addDependency takes only a known type after the last colon, since ids and names may hold colons too.
+func addDependency(job *model.JobSpec, text string) error {
+	dependency := model.Dependency{Job: text}
+	if cut := strings.LastIndex(text, ":"); cut >= 0 {
+		switch kind := model.DependencyType(strings.ToLower(text[cut+1:])); kind {
+		case model.DependsOnAll, model.DependsNToN:
+			dependency = model.Dependency{Job: text[:cut], Type: kind}
+		case model.DependsSequential:
+			return errors.New("sequential names no job: write --sequential")
+		}
+	}
+	job.DependsOn = append(job.DependsOn, dependency)
+	return nil
+}
+
+func isSequential(d model.Dependency) bool { return d.Type == model.DependsSequential }
+
+func setSequential(job *model.JobSpec, text string) error {
+	var on bool
+	err := setSwitch(&on, text)
+	if job.DependsOn = slices.DeleteFunc(job.DependsOn, isSequential); on {
+		job.DependsOn = append(job.DependsOn, model.Dependency{Type: model.DependsSequential})
+	}
+	return err
 }
 
 func addPreference(job *model.JobSpec, text string) error {
@@ -236,39 +218,48 @@ func setSwitch(target *bool, text string) (err error) {
 	return nil
 }
 
-// layOver sets the job's fields from the flags that were given, and returns their bad values.
-func (flags jobFlags) layOver(job *model.JobSpec) model.Problems {
+// origin is a field, and the flag that set it.
+type origin struct{ path, flag string }
+
+type origins []origin
+
+// layOver sets the job's fields from the flags that were given. It returns what they set, and their bad values.
+func (flags jobFlags) layOver(job *model.JobSpec) (set origins, bad model.Problems) {
 	for _, flag := range flags {
 		if len(flag.values) > 0 && flag.yield != nil {
 			flag.yield(job, flag.values)
 		}
 	}
-	var ps model.Problems
 	for _, flag := range flags {
 		for _, text := range flag.values {
-			if err := flag.set(job, text); err != nil {
-				ps.Add("--"+flag.name, "", "%v", err)
+			err := flag.set(job, text)
+			if err != nil {
+				bad.Add("--"+flag.name, "", "%v", err)
+			}
+			if flag.field != "" {
+				set = append(set, origin{flag.field, "--" + flag.name})
+			}
+			if flag.entry != nil && err == nil {
+				set = append(set, origin{flag.entry(job, text), "--" + flag.name})
 			}
 		}
 	}
-	return ps
+	return set, bad
 }
 
 var preferenceResources = regexp.MustCompile(`^preferences\[\d+\]\.resources\b`)
 
-// source returns the flag that set the field at path, or "".
-func (flags jobFlags) source(path string) string {
+// flag returns the one that set the field at path, or "".
+func (set origins) flag(path string) string {
 	path = preferenceResources.ReplaceAllString(path, "resources")
-	for _, flag := range flags {
-		for _, text := range flag.values {
-			name, _, _ := strings.Cut(text, "=")
-			switch {
-			case flag.name == "env" && path == "env."+name,
-				flag.name == "gpus" && strings.Contains(text, ":") && manifest.Within(path, "resources.gpu_models"),
-				flag.field != "" && manifest.Within(path, flag.field):
-				return "--" + flag.name
-			}
+	for _, o := range slices.Backward(set) {
+		if o.path != "" && manifest.Within(path, o.path) {
+			return o.flag
 		}
 	}
 	return ""
+}
+
+func (flags jobFlags) given(name string) bool {
+	return slices.ContainsFunc(flags, func(f *jobFlag) bool { return f.name == name && len(f.values) > 0 })
 }

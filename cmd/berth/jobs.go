@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -21,12 +23,15 @@ func newJobsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "jobs",
 		Short: "List jobs",
-		Long: `List the jobs that wait or run, and with --all the finished ones too.
+		Long: `List the jobs that wait or run, and with --all the finished ones too. An
+array is one row, with the counts of its children; --array lists those.
 
 A table stops at 1,000 rows: active jobs first, then the newest finished ones.
 -o json and -q list every job, unless --limit is set.`,
 		Example: `  berth jobs
   berth jobs --all --user ada -o wide
+  berth jobs --label team=vision --label sweep
+  berth jobs --array 42 --state failed
   berth cancel $(berth jobs -q --state queued)`,
 		Args: arguments(0, 0),
 	}
@@ -35,6 +40,10 @@ A table stops at 1,000 rows: active jobs first, then the newest finished ones.
 	cmd.Flags().StringVar(&filter.Queue, "queue", "", "only the jobs of this queue")
 	cmd.Flags().StringVar(&filter.User, "user", "", "only the jobs of this user")
 	cmd.Flags().StringVar(&filter.Name, "name", "", "only the jobs with this name")
+	cmd.Flags().StringArrayVar(&filter.Labels, "label", nil, "only the jobs with this label: `KEY[=VALUE]` (repeatable)")
+	cmd.Flags().StringVar(&filter.Budget, "budget", "", "only the jobs of this budget, and of those below it")
+	cmd.Flags().StringVar(&filter.Definition, "definition", "", "only the jobs of this definition: `NAME[:REVISION]`")
+	cmd.Flags().StringVar(&filter.Array, "array", "", "list the children of the array with this `id`, finished ones too")
 	state := cmd.Flags().String("state", "", "only the jobs in this state, such as queued or failed")
 	limit := cmd.Flags().Uint32("limit", 0, "most jobs to list; 0 lists all")
 	out := addOutputFlag(cmd, formatWide).withHeadersFlag(cmd).withQuietFlag(cmd, "ids")
@@ -64,7 +73,7 @@ func listJobs(cmd *cobra.Command, berth *client.Client, filter client.JobFilter,
 		return err
 	}
 	if more {
-		notef(cmd, `Only %s shown; "berth jobs --limit 0" lists all.`, render.Count(limit, "job"))
+		notef(cmd, `Only %s shown; "berth jobs" lists all with --limit 0.`, render.Count(limit, "job"))
 	}
 	return nil
 }
@@ -111,4 +120,11 @@ func firstJobs(ctx context.Context, berth *client.Client, filter client.JobFilte
 	more, jobs = len(jobs) > limit, jobs[:min(len(jobs), limit)]
 	slices.SortFunc(jobs, func(a, b model.Job) int { return compareIDs(a.ID, b.ID) })
 	return jobs, more, nil
+}
+
+// compareIDs orders the ids that a cluster gave by number, with an array's children straight after it.
+func compareIDs(a, b string) int {
+	first, _ := cluster.ParseJobID(a)
+	second, _ := cluster.ParseJobID(b)
+	return cmp.Compare(first, second)
 }

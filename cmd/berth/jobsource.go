@@ -1,14 +1,17 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/internal/manifest"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -30,8 +33,8 @@ func addJobSource(cmd *cobra.Command) *jobSource {
 // takeCommand insists on --, so that no flag is ever given to the wrong program.
 func (s *jobSource) takeCommand(cmd *cobra.Command, args []string) error {
 	switch {
-	case len(args) == 0 && s.file == "":
-		return errors.New("give a command after --, or a job file with -f")
+	case len(args) == 0 && s.file == "" && !s.flags.given("definition"):
+		return errors.New("give a command after --, a job file with -f, or a --definition")
 	case len(args) == 0 || cmd.ArgsLenAtDash() == 0:
 		s.command = args
 		return nil
@@ -58,39 +61,98 @@ func (s *jobSource) read(cmd *cobra.Command) ([]manifest.Document, error) {
 			return nil, usagef("%s holds no job", name)
 		}
 	}
-	for _, document := range documents {
-		problems = append(problems, s.complete(document)...)
+	for i := range documents {
+		problems = append(problems, s.complete(&documents[i])...)
 	}
 	if len(problems) > 0 {
-		return nil, distinct(problems)
+		return nil, distinct(append(problems, clusterProblems(cmd, documents, problems)...))
 	}
 	return documents, nil
 }
 
 // complete lays the command line over one job, and returns its mistakes.
-func (s *jobSource) complete(document manifest.Document) model.Problems {
+func (s *jobSource) complete(document *manifest.Document) model.Problems {
 	if document.Job == nil {
 		kind, _ := document.Resource.Identity()
-		return document.Locate(model.Problems{{Path: "kind", Message: "a " + kind + " is not a job", Hint: `"berth apply" takes resources and jobs together`}})
+		return document.Locate(model.Problems{{
+			Path: "kind", Message: "a " + kind + " is not a job", Hint: `"berth apply -f ` + s.file + `" applies the resources, then submits the jobs`,
+		}})
 	}
+	set, badFlags := s.flags.layOver(document.Job)
 	if len(s.command) > 0 {
 		document.Job.Command = slices.Clone(s.command)
 	}
-	badFlags := s.flags.layOver(document.Job)
+	document.Override = func(path string) string {
+		if len(s.command) > 0 && manifest.Within(path, "command") {
+			return path
+		}
+		return set.flag(path)
+	}
 	followsOn := func(p model.Problem) bool {
 		return slices.ContainsFunc(badFlags, func(bad model.Problem) bool { return bad.Path == p.Path })
 	}
-	return slices.Concat(badFlags, slices.DeleteFunc(s.attribute(document.Validate()), followsOn))
+	return slices.Concat(badFlags, slices.DeleteFunc(document.Validate(), followsOn))
 }
 
-// attribute moves the problems that the command line caused away from the file.
-func (s *jobSource) attribute(problems model.Problems) model.Problems {
-	for i, p := range problems {
-		if flag := s.flags.source(p.Path); flag != "" || len(s.command) > 0 && manifest.Within(p.Path, "command") {
-			problems[i] = model.Problem{Path: cmp.Or(flag, p.Path), Message: p.Message, Hint: p.Hint}
+// clusterProblems finds, for jobs that are refused already, the further mistakes that only a
+// cluster can see. Without a cluster that answers promptly there are none.
+func clusterProblems(cmd *cobra.Command, documents []manifest.Document, known model.Problems) (found model.Problems) {
+	const patience = 3 * time.Second
+	berth, err := connect(cmd)
+	// The jobs of a file that has resources are meant for a cluster that has those.
+	if err != nil || slices.ContainsFunc(documents, func(d manifest.Document) bool { return d.Job == nil }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), patience)
+	defer cancel()
+	if resolveLast(ctx, berth, documents) != nil {
+		return nil
+	}
+	// A place that has a mistake gets no second one, which would only follow from the first.
+	place := func(p model.Problem) model.Problem {
+		return model.Problem{Path: p.Path, Line: p.Line, Column: p.Column}
+	}
+	taken := map[model.Problem]bool{}
+	for _, p := range known {
+		taken[place(p)] = true
+	}
+	batch := rehearsal{berth: berth}
+	for _, document := range documents {
+		_, problems, err := batch.next(ctx, document.Job)
+		if err != nil {
+			break
+		}
+		// All else is judged by these three.
+		if document.Undecoded("queue") || document.Undecoded("definition") || document.Undecoded("unbudgeted") {
+			continue
+		}
+		problems = slices.DeleteFunc(problems, func(p model.Problem) bool { return p.Path == "" || document.Undecoded(p.Path) })
+		found = append(found, slices.DeleteFunc(document.Locate(problems), func(p model.Problem) bool { return taken[place(p)] })...)
+	}
+	return found
+}
+
+// resolveLast puts the id of the user's newest job for each dependency on "last", unless an earlier job of the file has that name.
+func resolveLast(ctx context.Context, berth *client.Client, documents []manifest.Document) error {
+	const last = "last"
+	newest := sync.OnceValues(func() (model.Job, error) { return berth.Job(ctx, last) })
+	for _, document := range documents {
+		for i, d := range document.Job.DependsOn {
+			if d.Job != last {
+				continue
+			}
+			// If there is none, the cluster refuses the dependency by its name.
+			if job, err := newest(); err == nil {
+				document.Job.DependsOn[i].Job = job.ID
+			} else if !errors.Is(err, client.ErrNotFound) {
+				return err
+			}
+		}
+		if document.Job.Name == last {
+			break
 		}
 	}
-	return problems
+	return nil
 }
 
 // distinct sorts problems, and drops the copies that one bad flag leaves in each job of a file.
@@ -103,12 +165,4 @@ func distinct(problems model.Problems) model.Problems {
 	})
 	manifest.Sort(problems)
 	return problems
-}
-
-// refusal is attribute for an error that may hold a server's problems.
-func (s *jobSource) refusal(err error) error {
-	if problems, ok := errors.AsType[model.Problems](err); ok {
-		return distinct(s.attribute(problems))
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 // readJobs runs a command that only prints the jobs that it would submit.
 func readJobs(t *testing.T, stdin, args string) (status int, stdout, stderr string) {
 	t.Helper()
+	t.Setenv("BERTH_CONTEXT", filepath.Join(t.TempDir(), "no-cluster.json"))
 	cmd := &cobra.Command{Use: "submit", SilenceErrors: true, SilenceUsage: true}
 	source := addJobSource(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -33,6 +35,19 @@ func TestFlagsLayOverTheFile(t *testing.T) {
 			`{"name": "n", "type": "processing", "command": ["x"], "env": {"A": "b=c,d"}, "workdir": "/w", "preferences": [{"instance_type": "a"}, {"instance_type": "b"}],
 			"resources": {"gpus": 8, "gpu_memory": "40GiB", "gpu_models": ["h100"], "cpus": 0, "memory": "1GiB"}, "count": 2, "queue": "q", "priority": -1,
 			"max_pending": "0s", "budget": "b/c", "min_runtime": "1h", "resume": false, "grace": "5s", "timeout": "1d"}`,
+		},
+		"the batch flags": {
+			"", "--definition d:2 --param a=b=c --label k= --array 9%2 --depends-on 42:7 --depends-on a:b:N_TO_N --sequential --retry 3 --consumable l=2 " +
+				"--mount /a:/b --mount /c:/d:ro --main-node-decides --prefer x:2@r --order Cheapest --max-cost 1.50 --deadline 6h --expected-runtime 1h",
+			`{"definition": "d:2", "parameters": {"a": "b=c"}, "labels": {"k": ""}, "array": 9, "array_concurrency": 2, "retry": {"attempts": 3}, "consumables": {"l": 2},
+			"depends_on": [{"job": "42:7"}, {"job": "a:b", "type": "n_to_n"}, {"type": "sequential"}], "main_node_decides": true,
+			"mounts": [{"source": "/a", "target": "/b"}, {"source": "/c", "target": "/d", "read_only": true}],
+			"preferences": [{"instance_type": "x", "count": 2, "reservation": "r"}], "order": "cheapest", "max_cost": 1.5, "deadline": "6h", "expected_runtime": "1h"}`,
+		},
+		"dependencies are added, and retry rules kept": {
+			"{command: [a], array: 2, depends_on: [{type: sequential}, {job: x}], retry: {attempts: 2, rules: [{exit_code: 1, action: exit}]}}",
+			"-f - --depends-on y --sequential=false --retry 5",
+			`{"command": ["a"], "array": 2, "depends_on": [{"job": "x"}, {"job": "y"}], "retry": {"attempts": 5, "rules": [{"exit_code": "1", "action": "exit"}]}}`,
 		},
 		"the rest is kept": {
 			"{command: [a], env: {A: 1, B: 2}, resources: {gpus: 1, gpu_models: [T4], memory: 1GiB}}", "-f - --env B=3 --gpu-model a,b --gpu-model c -- b",
@@ -70,24 +85,40 @@ func TestMistakesOfFileAndFlagsComeTogether(t *testing.T) {
 <stdin>:2:10: workdir: "here" is not an absolute path
   hint: give the full path on the node
 <stdin>:6:8: kind: a Queue is not a job
-  hint: "berth apply" takes resources and jobs together
+  hint: "berth apply -f -" applies the resources, then submits the jobs
 `, stderr)
 }
 
 func TestBadUsageNamesTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"--gpus 1":                     "give a command after --",
-		"sleep 5":                      "goes after --",
-		"job.yaml":                     "-f job.yaml",
-		"--gpu 1 -- x":                 "unknown flag",
-		"-f a -f b":                    "given already",
-		"-f missing.yaml":              "no such file",
-		"-f -":                         "holds no job",
-		"--env A -- x":                 "--env: \"A\" has no value",
-		"--env BERTH_NODE=a -- x":      "--env: Berth sets",
-		"--budget b --unbudgeted -- x": "also names the budget",
-		"--count 2 --prefer a:1 -- x":  "not both",
-		"--\x1b[2J":                    `\x1b[2J`,
+		"--gpus 1":                       "give a command after --",
+		"sleep 5":                        "goes after --",
+		"job.yaml":                       "-f job.yaml",
+		"--gpu 1 -- x":                   "unknown flag",
+		"-f a -f b":                      "given already",
+		"-f missing.yaml":                "no such file",
+		"-f -":                           "holds no job",
+		"--env A -- x":                   "--env: \"A\" has no value",
+		"--env BERTH_NODE=a -- x":        "--env: Berth sets",
+		"--budget b --unbudgeted -- x":   "also names the budget",
+		"--count 2 --prefer a:1 -- x":    "not both",
+		"--array 0-9 -- x":               "--array: \"0-9\" is not a size",
+		"--array 1000001 -- x":           "--array: 1000001 is out of range",
+		"--array 5%-1 -- x":              "--array: -1 is negative",
+		"--array-concurrency 2 -- x":     "--array-concurrency: the job is not an array",
+		"--sequential -- x":              "--sequential: sequential is for arrays",
+		"--depends-on a:n_to_n -- x":     "--depends-on: n_to_n is for arrays",
+		"--depends-on a:sequential -- x": "write --sequential",
+		"--retry 0 -- x":                 "--retry: 0 is out of range",
+		"--label a -- x":                 "write KEY=VALUE",
+		"--label !=a -- x":               "--label: \"!\" is not a valid key",
+		"--consumable a=many -- x":       "--consumable: \"many\" is not a whole number",
+		"--mount /a -- x":                "is not SOURCE:TARGET",
+		"--mount /a:b -- x":              "--mount: \"b\" is not an absolute path",
+		"--prefer a@r:1 -- x":            "write TYPE:COUNT@RESERVATION",
+		"--max-cost $5 -- x":             "no sign or currency",
+		"--deadline tomorrow -- x":       "--deadline: \"tomorrow\" is neither",
+		"--\x1b[2J":                      `\x1b[2J`,
 	} {
 		status, _, stderr := readJobs(t, "", args)
 		assert.Equal(t, exitUsage, status, args)

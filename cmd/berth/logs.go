@@ -2,12 +2,16 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"io"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 func newLogsCommand() *cobra.Command {
@@ -16,11 +20,13 @@ func newLogsCommand() *cobra.Command {
 		Short: "Print a job's output",
 		Long: `Print the output of a job's latest attempt, with stdout and stderr merged. In a
 job on several nodes each line starts with its rank, unless --rank picks one.
+An array gives its children's output in turn, and each line starts with their id.
 
 -f waits for the job to start, and follows later attempts until it finishes.
 Ctrl-C only detaches: the job goes on.`,
 		Example: `  berth logs -f last
-  berth logs 42 --attempt 1 --rank 0`,
+  berth logs 42 --attempt 1 --rank 0
+  berth logs 42:7`,
 		Args: arguments(1, 1),
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job finishes")
@@ -36,15 +42,45 @@ Ctrl-C only detaches: the job goes on.`,
 			options.Rank = new(int(*rank))
 		}
 		if !out.json() {
-			return berth.Logs(cmd.Context(), args[0], options, cmd.OutOrStdout())
+			return copyLogs(cmd, berth, args[0], options, cmd.OutOrStdout())
 		}
 		lines := &jsonLines{stream: render.JSONStream{To: cmd.OutOrStdout(), Endless: *follow}}
-		if err := berth.Logs(cmd.Context(), args[0], options, lines); err != nil {
+		if err := copyLogs(cmd, berth, args[0], options, lines); err != nil {
 			return err
 		}
 		return errors.Join(lines.flush(), lines.stream.Close())
 	})
 	return cmd
+}
+
+func copyLogs(cmd *cobra.Command, berth *client.Client, id string, options client.LogOptions, out io.Writer) error {
+	ctx := cmd.Context()
+	job, err := berth.Job(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case job.Array == nil:
+		return berth.Logs(ctx, job.ID, options, out)
+	case options.Attempt != 0:
+		return usagef("job %s is an array, and each child has attempts of its own; name one, as in %[1]s:0", job.ID)
+	}
+	var lost error
+	err = eachChild(ctx, berth, job, func(child model.Job) (model.Job, error) {
+		if len(child.Attempts) == 0 && (!options.Follow || child.State.Finished()) {
+			return child, nil
+		}
+		lines := newChildWriter(out, child.ID)
+		err := errors.Join(berth.Logs(ctx, child.ID, options, lines), lines.endLine())
+		// Output that went with one node must not hide that of the other children.
+		if failure, ok := errors.AsType[*client.Error](err); ok && (failure.Status == http.StatusGone || failure.Status == http.StatusBadGateway) {
+			err, lost = nil, &exitError{status: reportError(cmd, err)}
+		}
+		if err != nil || len(child.Attempts) > 0 {
+			return child, err
+		}
+		return berth.Job(ctx, child.ID)
+	})
+	return cmp.Or(err, lost)
 }
 
 // jsonLines turns output into {"line": …} objects.

@@ -37,7 +37,7 @@ the "berth dev" that runs with the default data directory.`,
 	addGroup(root, "Jobs", newSubmitCommand(), newRunCommand(), newJobsCommand(), newStatusCommand(), newWhyCommand(),
 		newLogsCommand(), newWaitCommand(), newCancelCommand())
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
-		newApplyCommand(), newGetCommand(), newDeleteCommand(), newExportCommand())
+		newApplyCommand(), newGetCommand(), newDeleteCommand(), newConsumableCommand(), newExportCommand())
 	addGroup(root, "Run Berth", newDemoCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newSimCommand())
 	return root
 }

@@ -13,16 +13,16 @@ import (
 
 func newNodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "node drain|resume NAME...",
+		Use:   "node drain|interrupt|resume NAME...",
 		Short: "Take nodes out of service, and back",
 		Example: `  berth node drain g5-0 --deadline 2h
   berth node resume g5-0`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef(`say "node drain NAME" or "node resume NAME"; "berth nodes" lists them`)
+			return usagef(`say "node drain NAME", "node interrupt NAME" or "node resume NAME"; "berth nodes" lists them`)
 		},
 	}
-	cmd.AddCommand(newDrainCommand(), newResumeCommand())
+	cmd.AddCommand(newDrainCommand(), newInterruptCommand(), newResumeCommand())
 	return cmd
 }
 
@@ -45,6 +45,22 @@ With --deadline, whatever still runs after that long is stopped, contract or not
 			deadline = new(model.Duration(limit))
 		}
 		return changeEach(cmd, out, names, func(name string) (model.Node, error) { return berth.DrainNode(cmd.Context(), name, deadline) }, describeNode)
+	})
+	return cmd
+}
+
+func newInterruptCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "interrupt NAME...",
+		Short: "Pass on a spot notice",
+		Long: `Say that nodes are about to be taken back. They are closed to new work, and their
+jobs are stopped at once and queued again, at no cost to their retries.`,
+		Example: "  berth node interrupt spot-3",
+		Args:    arguments(1, -1),
+	}
+	out := addOutputFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, names []string) error {
+		return changeEach(cmd, out, names, func(name string) (model.Node, error) { return berth.InterruptNode(cmd.Context(), name) }, describeNode)
 	})
 	return cmd
 }

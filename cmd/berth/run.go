@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,9 @@ func newRunCommand() *cobra.Command {
 		Short: "Submit a job, follow its output, and exit with its code",
 		Long: `Submit one job, follow its output through every attempt, and exit with its code,
 or with 1 if it failed without one. Why it waits is told on stderr.
+
+An array's output comes child by child, in the order of their indices, and each
+line starts with the child's id. The code is that of the first child that failed.
 
 Ctrl-C CANCELS the job, and follows it until it has stopped; a second Ctrl-C
 leaves at once. To watch a job without that risk, use "berth logs -f".
@@ -45,13 +49,16 @@ With -o json the job's output goes to stderr, and the finished job to stdout.`,
 		if err != nil {
 			return err
 		}
+		if err := resolveLast(cmd.Context(), berth, documents); err != nil {
+			return err
+		}
 		if *dryRun {
-			return source.refusal(printDryRuns(cmd, berth, documents, out))
+			return printDryRuns(cmd, berth, documents, out)
 		}
 		run := attachedRun{cmd: cmd, berth: berth, out: out}
 		job, err := run.submit(documents, *key)
 		if err != nil {
-			return source.refusal(err)
+			return err
 		}
 		return run.attach(job)
 	}
@@ -95,7 +102,7 @@ func (r attachedRun) attach(job model.Job) error {
 			detach(exitf(exitInterrupted, "job %s may still be running, since cancelling it failed: %w", id, err))
 		}
 	})()
-	job, err := r.follow(ctx, job)
+	job, code, err := r.followAll(ctx, job)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
@@ -106,38 +113,66 @@ func (r attachedRun) attach(job model.Job) error {
 			return err
 		}
 	}
-	return r.exit(job)
+	return r.exit(job, code)
 }
 
-func (r attachedRun) exit(job model.Job) error {
+func (r attachedRun) exit(job model.Job, code *int) error {
 	status := exitFailed
 	switch {
 	case job.State == model.Succeeded:
 		return nil
 	case r.cmd.Context().Err() != nil:
 		status = exitInterrupted
-	case job.ExitCode != nil && *job.ExitCode > 0 && *job.ExitCode <= 255:
-		status = *job.ExitCode
+	case code != nil && *code > 0 && *code <= 255:
+		status = *code
 	}
 	return exitf(status, "%s", render.Outcome(job))
 }
 
+// followAll returns the finished job and its exit code, which for an array is that of its first failed child.
+func (r attachedRun) followAll(ctx context.Context, job model.Job) (_ model.Job, code *int, err error) {
+	if job.Array == nil {
+		job, err = r.follow(ctx, job, r.outputWriter())
+		return job, job.ExitCode, err
+	}
+	r.progress(render.Outcome(job))
+	err = eachChild(ctx, r.berth, job, func(child model.Job) (model.Job, error) {
+		out := newChildWriter(r.outputWriter(), child.ID)
+		child, err := r.follow(ctx, child, out)
+		err = errors.Join(err, out.endLine())
+		if child.State == model.Failed && len(child.Attempts) > 0 {
+			r.progress(render.Outcome(child))
+			code = cmp.Or(code, child.ExitCode)
+		}
+		return child, err
+	})
+	if err != nil && ctx.Err() == nil {
+		notef(r.cmd, "warning: job %s: follow the children: %s", job.ID, err)
+	}
+	for err = nil; err == nil && !job.State.Finished(); {
+		job, err = r.berth.WaitChange(ctx, job)
+	}
+	return job, code, err
+}
+
 // follow copies the output of each attempt in turn, and returns the finished job.
-func (r attachedRun) follow(ctx context.Context, job model.Job) (_ model.Job, err error) {
+func (r attachedRun) follow(ctx context.Context, job model.Job, out io.Writer) (_ model.Job, err error) {
 	for shown, closed := 0, 0; ; {
 		if closed < shown && (job.State == model.Queued || len(job.Attempts) > shown) {
 			r.progress(render.AttemptEnd(job.ID, job.Attempts[shown-1]))
 			closed = shown
 		}
 		if shown < len(job.Attempts) {
-			r.copyOutput(ctx, job.ID, job.Attempts[shown])
+			r.copyOutput(ctx, job.ID, job.Attempts[shown], out)
 			shown++
 			continue
 		}
 		if job.State.Finished() {
 			return job, nil
 		}
-		if job.State == model.Queued && job.Reason != nil && job.Reason.Code != model.ReasonScheduling {
+		// A child that has not started is as it was when its page was listed, so its reason may be stale.
+		if unborn := job.ArrayIndex != nil && len(job.Attempts) == 0; !unborn && (job.State == model.Queued || job.State == model.Blocked) &&
+			job.Reason != nil && job.Reason.Code != model.ReasonScheduling {
 			r.progress(render.Outcome(job))
 		}
 		if job, err = r.berth.WaitChange(ctx, job); err != nil {
@@ -147,9 +182,9 @@ func (r attachedRun) follow(ctx context.Context, job model.Job) (_ model.Job, er
 }
 
 // copyOutput only warns of a failure: the job goes on, and its exit code still counts.
-func (r attachedRun) copyOutput(ctx context.Context, id string, attempt model.Attempt) {
+func (r attachedRun) copyOutput(ctx context.Context, id string, attempt model.Attempt, out io.Writer) {
 	r.progress(render.AttemptStart(id, attempt))
-	err := r.berth.Logs(ctx, id, client.LogOptions{Attempt: attempt.Number, Follow: true}, r.outputWriter())
+	err := r.berth.Logs(ctx, id, client.LogOptions{Attempt: attempt.Number, Follow: true}, out)
 	if err != nil && ctx.Err() == nil {
 		notef(r.cmd, "warning: job %s: read the output of attempt %d: %s", id, attempt.Number, err)
 	}

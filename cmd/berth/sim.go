@@ -41,7 +41,7 @@ in place of those of the same kind and name, and the two are shown side by side.
 	flags.StringVar(&f.jobs, "jobs", "", "the workload, as CSV")
 	flags.StringVar(&f.attempts, "attempts", "", "write a CSV with a row for each attempt and node to this file")
 	flags.StringVar(&f.compare, "compare", "", "a file with a changed policy, or any other resources, to try as well")
-	addDurationFlag(cmd, &f.Until, "until", "end the run at this virtual time (default: when nothing more can happen)")
+	addDurationFlag(cmd, &f.Until, "until", "end the run at this virtual time (default: when nothing more can happen, or no job makes progress)")
 	addDurationFlag(cmd, &f.StopTime, "stop-time", "how long a preempted attempt keeps its devices")
 	addDurationFlag(cmd, &f.ResumeCost, "resume-cost", "time that each later attempt spends before it makes progress")
 	addDurationFlag(cmd, &f.warmUp, "warm-up", "leave this much of the start out of the figures")

@@ -14,7 +14,8 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status ID",
 		Short: "Show a job and its attempts",
 		Long: `Show a job and each attempt: where it ran, which preferences it skipped and why,
-and who displaced it if it was preempted. The id "last" is your newest job.`,
+and who displaced it if it was preempted. An array has the counts of its children,
+whose ids are 42:0, 42:1 and so on. The id "last" is your newest job.`,
 		Example: `  berth status 42
   berth status last -o json`,
 		Args: arguments(1, 1),

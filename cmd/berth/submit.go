@@ -5,9 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,11 +22,14 @@ func newSubmitCommand() *cobra.Command {
 		Short: "Submit a job",
 		Long: `Submit a job, from flags, from a file, or from a file with flags laid over it.
 
-A file may hold several jobs: all of them are accepted, or none. GPUs, CPUs and
-memory are per node. The command never meets a shell unless it names one.`,
+A file may hold several jobs: all of them are accepted, or none, and each may
+depend on earlier ones by name. GPUs, CPUs and memory are per node. The command
+never meets a shell unless it names one.`,
 		Example: `  berth submit --gpus h100:8 --count 2 -- torchrun train.py
   berth submit --prefer ml.p5.48xlarge:1 --prefer ml.g6.48xlarge:2 -- ./train
   berth submit -f job.yaml --budget language/olmo --dry-run
+  berth submit --array 100%10 --depends-on last --retry 3 -- ./shard
+  berth submit --definition train --param lr=0.01
   id=$(berth submit -q -- sh -c 'echo $BERTH_NODE')`,
 		DisableFlagsInUseLine: true,
 	}
@@ -46,14 +46,17 @@ memory are per node. The command never meets a shell unless it names one.`,
 		if err != nil {
 			return err
 		}
+		if err := resolveLast(cmd.Context(), berth, documents); err != nil {
+			return err
+		}
 		if *dryRun {
-			return source.refusal(printDryRuns(cmd, berth, documents, out))
+			return printDryRuns(cmd, berth, documents, out)
 		}
 		jobs, err := submitJobs(cmd.Context(), berth, documents, *key)
 		if stored, ok := errors.AsType[*client.UnconfirmedError](err); ok {
 			return printStored(cmd, stored, out)
 		} else if err != nil {
-			return source.refusal(err)
+			return err
 		}
 		return printSubmitted(cmd, jobs, out)
 	}
@@ -114,38 +117,4 @@ func warn(cmd *cobra.Command, about string, warnings []string) {
 	for _, warning := range warnings {
 		notef(cmd, "warning: %s: %s", about, render.Escape(warning))
 	}
-}
-
-// printDryRuns judges each job alone against the cluster as it is.
-func printDryRuns(cmd *cobra.Command, berth *client.Client, documents []manifest.Document, out *output) error {
-	var refused model.Problems
-	runs := make([]client.DryRun, len(documents))
-	for i, document := range documents {
-		var err error
-		runs[i], err = berth.DryRun(cmd.Context(), document.Job)
-		if problems, ok := errors.AsType[model.Problems](err); ok {
-			refused = append(refused, document.Locate(problems)...)
-		} else if err != nil {
-			return err
-		}
-	}
-	if len(refused) > 0 {
-		return refused
-	}
-	reports := make([]string, len(runs))
-	for i, run := range runs {
-		about := "dry run"
-		if reports[i] = render.Why(run.Explanation, time.Now()); len(runs) > 1 {
-			about = strings.TrimSpace(fmt.Sprintf("dry run %d of %d %s", i+1, len(runs), render.Escape(documents[i].Job.Name)))
-			reports[i] = "# " + about + "\n" + reports[i]
-		}
-		warn(cmd, about, run.Warnings)
-	}
-	switch {
-	case out.json():
-		return printOneOrMany(cmd, runs)
-	case out.quiet:
-		return nil
-	}
-	return printText(cmd, strings.Join(reports, "\n"))
 }

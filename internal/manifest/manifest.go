@@ -14,6 +14,8 @@ import (
 type Document struct {
 	Job      *model.JobSpec
 	Resource model.Resource
+	// Override, if set, names the flag that gave a field its value, or returns "" for one that is the file's.
+	Override func(path string) string
 
 	file   string
 	root   *node
@@ -88,22 +90,30 @@ func (d Document) Validate() model.Problems {
 	} else {
 		ps = d.Resource.Validate()
 	}
-	ps = slices.DeleteFunc(ps, func(p model.Problem) bool {
-		return slices.ContainsFunc(d.failed, func(path string) bool { return Within(p.Path, path) || Within(path, p.Path) })
-	})
+	ps = slices.DeleteFunc(ps, func(p model.Problem) bool { return d.Undecoded(p.Path) })
 	return d.Locate(ps[:min(len(ps), maxProblems+1)])
 }
 
-// Locate returns the problems with the file, line and column of their paths. A field that the
-// document leaves out is placed at the nearest one around it.
+// Undecoded reports whether a field, or one inside or around it, did not get the value that its author meant.
+func (d Document) Undecoded(path string) bool {
+	return slices.ContainsFunc(d.failed, func(failed string) bool { return Within(path, failed) || Within(failed, path) })
+}
+
+// Locate returns the problems with the file, line and column of their paths, or with the flag that
+// overrode the file. A field that the document leaves out is placed at the nearest one around it.
 func (d Document) Locate(ps model.Problems) model.Problems {
-	if len(ps) == 0 || d.root == nil {
-		return ps
-	}
 	located := slices.Clone(ps)
-	for i := range located {
-		at := d.root.locate(located[i].Path)
-		located[i].File, located[i].Line, located[i].Column = d.file, at.line, at.column
+	for i, p := range located {
+		flag := ""
+		if d.Override != nil {
+			flag = d.Override(p.Path)
+		}
+		if flag != "" {
+			located[i] = model.Problem{Path: flag, Message: p.Message, Hint: p.Hint}
+		} else if d.root != nil {
+			at := d.root.locate(p.Path)
+			located[i].File, located[i].Line, located[i].Column = d.file, at.line, at.column
+		}
 	}
 	return located
 }

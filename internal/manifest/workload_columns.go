@@ -155,10 +155,14 @@ func sizeColumn(name string, field func(*model.Resources) *model.Size) column {
 		func(r *model.Resources) string { return unlessZero(int64(*field(r))) })
 }
 
-// ParsePreference reads TYPE or TYPE:COUNT.
+// ParsePreference reads TYPE[:COUNT][@RESERVATION].
 func ParsePreference(text string) (model.Preference, error) {
-	instanceType, countText, counted := strings.Cut(text, ":")
-	preference := model.Preference{InstanceType: strings.TrimSpace(instanceType)}
+	nodes, reservation, reserved := strings.Cut(text, "@")
+	instanceType, countText, counted := strings.Cut(nodes, ":")
+	preference := model.Preference{InstanceType: strings.TrimSpace(instanceType), Reservation: strings.TrimSpace(reservation)}
+	if reserved && (preference.Reservation == "" || strings.ContainsAny(reservation, ":@")) {
+		return preference, fmt.Errorf("%q does not end with a reservation's name: write TYPE:COUNT@RESERVATION", excerpt(text))
+	}
 	if !counted {
 		return preference, nil
 	}
@@ -191,6 +195,9 @@ func writePreferences(j *WorkloadJob) string {
 		items[i] = p.InstanceType
 		if p.Count != nil {
 			items[i] += ":" + strconv.Itoa(*p.Count)
+		}
+		if p.Reservation != "" {
+			items[i] += "@" + p.Reservation
 		}
 	}
 	return strings.Join(items, listSeparator)

@@ -24,7 +24,7 @@ import (
 type Client struct {
 	// HTTP sends the requests. It must have no overall timeout, since some answers stream.
 	HTTP *http.Client
-	// Notify, if set, is told of trouble that a call is riding out, such as a server that went away.
+	// Notify, if set, is told of trouble that a call is riding out, such as a server that went away or a ledger that is behind.
 	Notify func(message string)
 
 	url, token string
@@ -69,8 +69,8 @@ func pathOf(parts ...string) string {
 	return path.String()
 }
 
-// open returns the body of a successful answer.
-func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+// open returns a successful answer.
+func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	var body []byte
 	if r.body != nil {
 		var err error
@@ -102,7 +102,7 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		defer func() { _ = response.Body.Close() }()
 		return nil, errorOf(response)
 	}
-	return response.Body, nil
+	return response, nil
 }
 
 func neverSent(err error) bool {
@@ -113,12 +113,12 @@ func neverSent(err error) bool {
 // call sends a request once, and decodes its answer.
 func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 	var answer T
-	body, err := c.open(ctx, r)
+	response, err := c.open(ctx, r)
 	if err != nil {
 		return answer, err
 	}
-	defer func() { _ = body.Close() }()
-	data, err := io.ReadAll(body)
+	defer func() { _ = response.Body.Close() }()
+	data, err := io.ReadAll(response.Body)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return answer, ctx.Err()

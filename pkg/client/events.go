@@ -13,7 +13,7 @@ import (
 
 // EventQuery chooses audit events.
 type EventQuery struct {
-	// Job keeps only the events about one job.
+	// Job keeps only the events about one job, and its children.
 	Job string
 	// After resumes from an event's "auditseq" attribute, its place in the audit stream.
 	After uint64
@@ -22,6 +22,7 @@ type EventQuery struct {
 }
 
 // Events calls each with the audit events, in order and once each. It stops at each's first error, and returns it.
+// Notify is told if the ledger has yet to write the newest.
 func (c *Client) Events(ctx context.Context, query EventQuery, each func(*event.Event) error) error {
 	if query.Job == "last" {
 		job, err := c.Job(ctx, query.Job)
@@ -33,13 +34,16 @@ func (c *Client) Events(ctx context.Context, query EventQuery, each func(*event.
 	reached := false
 	var final error
 	err := c.persist(ctx, func() error {
-		body, err := c.open(ctx, get("/events", queryOf(
+		response, err := c.open(ctx, get("/events", queryOf(
 			"job", query.Job, "after", strconv.FormatUint(query.After, 10), "follow", strconv.FormatBool(query.Follow),
 		)))
 		if err == nil {
 			reached = true
-			defer func() { _ = body.Close() }()
-			err = readEvents(body, &query.After, func(e *event.Event) bool {
+			defer func() { _ = response.Body.Close() }()
+			if response.Header.Get("Berth-Ledger-Behind") != "" {
+				c.notify("the newest events are missing: the ledger, which writes them, is down or behind")
+			}
+			err = readEvents(response.Body, &query.After, func(e *event.Event) bool {
 				final = each(e)
 				return final == nil
 			})

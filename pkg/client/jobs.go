@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -51,8 +52,15 @@ func (c *Client) Jobs(ctx context.Context, filter JobFilter) ([]model.Job, error
 		}
 	}
 	jobs := slices.AppendSeq([]model.Job{}, maps.Values(byID))
-	slices.SortFunc(jobs, func(a, b model.Job) int { return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(jobs, func(a, b model.Job) int { return compareIDs(a.ID, b.ID) })
 	return jobs, nil
+}
+
+// compareIDs orders ids by number, with an array's children straight after it.
+func compareIDs(a, b string) int {
+	return slices.CompareFunc(strings.Split(a, ":"), strings.Split(b, ":"), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	})
 }
 
 // JobsPage gets one page: the first for an empty token. Live jobs come by id, then archived ones, newest first.
@@ -110,7 +118,8 @@ func (c *Client) Wait(ctx context.Context, id string) (model.Job, error) {
 }
 
 // WaitChange returns a job once its state or its number of attempts is not that of seen, or
-// at once if it has finished. It rides out restarts until ctx ends.
+// at once if it has finished. An array has no attempts, so a change in its counts alone does not
+// end the wait. It rides out restarts until ctx ends.
 func (c *Client) WaitChange(ctx context.Context, seen model.Job) (model.Job, error) {
 	poll := get(pathOf("jobs", seen.ID), queryOf("wait", "50s", "seen_state", string(seen.State), "seen_attempts", strconv.Itoa(len(seen.Attempts))))
 	for {

@@ -26,10 +26,14 @@ type LogOptions struct {
 }
 
 // Logs writes a job's output, in which stdout and stderr are merged. A job that has not started has none.
+// An array is refused, since only its children have output.
 func (c *Client) Logs(ctx context.Context, id string, options LogOptions, out io.Writer) error {
 	job, err := c.Job(ctx, id)
 	if err != nil {
 		return err
+	}
+	if job.Array != nil {
+		return model.Problems{{Message: "job " + job.ID + " is an array, and only its children have output", Hint: "name one, as in " + job.ID + ":0"}}
 	}
 	named := options.Attempt != 0
 	if !named {
@@ -97,15 +101,15 @@ func (c *Client) attemptLogs(ctx context.Context, job model.Job, options LogOpti
 // taskLogs takes up a broken stream at the byte where it stopped.
 func (c *Client) taskLogs(ctx context.Context, job string, rank int, options LogOptions, out io.Writer) error {
 	read := func() error {
-		body, err := c.open(ctx, get(pathOf("jobs", job, "logs"), queryOf(
+		response, err := c.open(ctx, get(pathOf("jobs", job, "logs"), queryOf(
 			"attempt", strconv.Itoa(options.Attempt), "rank", strconv.Itoa(rank),
 			"offset", strconv.FormatInt(options.Offset, 10), "follow", strconv.FormatBool(options.Follow),
 		)))
 		if err != nil {
 			return err
 		}
-		defer func() { _ = body.Close() }()
-		written, err := io.Copy(out, breakable{body})
+		defer func() { _ = response.Body.Close() }()
+		written, err := io.Copy(out, breakable{response.Body})
 		options.Offset += written
 		return err
 	}

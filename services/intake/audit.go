@@ -18,6 +18,8 @@ import (
 
 const (
 	eventLines = "application/x-ndjson"
+	// behindHeader is set on an answer that lacks events which the log has.
+	behindHeader = "Berth-Ledger-Behind"
 	// ledgerWait bounds the wait for the ledger to write what the log already has.
 	ledgerWait = 2 * time.Second
 	// clockSlack allows for a broker whose clock is behind the matcher's.
@@ -49,10 +51,8 @@ func (s *server) listEvents(ctx context.Context, in *eventsInput) (*huma.StreamR
 		}
 		subject = id.String()
 	}
-	if !in.Follow {
-		if err := s.awaitLedger(ctx); err != nil {
-			return nil, err
-		}
+	if err := s.awaitLedger(ctx); err != nil {
+		return nil, err
 	}
 	audit, err := s.public.JS.Stream(ctx, events.AuditStream)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *server) listEvents(ctx context.Context, in *eventsInput) (*huma.StreamR
 	})
 }
 
-// awaitLedger lets a client see the events of its own writes. Without a ledger it gets what there is.
+// awaitLedger lets a client see the events of its own writes. Without a ledger it gets what there is, and is told so.
 func (s *server) awaitLedger(ctx context.Context) error {
 	var due uint64
 	if err := s.state.read(ctx, func(*cluster.State) { due = s.state.audited }); err != nil {
@@ -92,6 +92,11 @@ func (s *server) awaitLedger(ctx context.Context) error {
 	waiting, cancel := context.WithTimeout(ctx, ledgerWait)
 	defer cancel()
 	s.state.await(waiting, func(state *cluster.State) bool { return state.Recorded >= due })
+	s.state.peek(func(state *cluster.State) {
+		if state.Recorded < due {
+			callerOf(ctx).response.Header().Set(behindHeader, "true")
+		}
+	})
 	return ctx.Err()
 }
 

@@ -1,8 +1,8 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,28 +12,29 @@ import (
 
 // Nodes lists nodes with what is free on each, as free/total.
 func Nodes(nodes []model.Node, now time.Time, wide bool) *Table {
-	header := []string{"NAME", "STATE", "INSTANCE-TYPE", "ZONE", "GPU-MODEL", "FREE-GPUS", "FREE-CPUS", "FREE-MEMORY", "JOBS"}
+	header := []string{"NAME", "STATE", "INSTANCE-TYPE", "ZONE", "GPU-MODEL", "FREE-GPUS", "FREE-CPUS", "FREE-MEMORY", "POOL", "RESERVATIONS", "JOBS"}
 	if wide {
-		header = append(header, "POOL", "GPU-MEMORY", "HELD-FOR", "DRAIN-DEADLINE")
+		header = append(header, "GPU-MEMORY", "CAPABILITY", "HELD-FOR", "DRAIN-DEADLINE", "LABELS")
 	}
 	table := NewTable(header...)
 	for _, node := range nodes {
-		jobs, gpuMemory, deadline := firstFew(node.Jobs, 4, ","), "", ""
+		jobs, deadline := firstFew(node.Jobs, 4, ","), ""
 		if wide {
 			jobs = strings.Join(node.Jobs, ",")
-		}
-		if node.GPUMemory > 0 {
-			gpuMemory = node.GPUMemory.String()
 		}
 		if node.DrainDeadline != nil {
 			deadline = Clock(*node.DrainDeadline, now)
 		}
-		table.Add(node.Name, string(node.State), node.InstanceType, node.Zone, node.GPUModel,
+		state := string(node.State)
+		if node.Interrupted {
+			state += ",interrupted"
+		}
+		table.Add(node.Name, state, node.InstanceType, node.Zone, node.GPUModel,
 			fmt.Sprintf("%s/%d", node.FreeGPUs, node.GPUs), fmt.Sprintf("%s/%s", node.FreeCPUs, node.CPUs),
-			fmt.Sprintf("%s/%sGiB", gibibytes(node.FreeMemory), gibibytes(node.Memory)), jobs,
-			node.Pool, gpuMemory, node.HeldFor, deadline)
+			fmt.Sprintf("%s/%sGiB", gibibytes(node.FreeMemory), gibibytes(node.Memory)), node.Pool, strings.Join(node.Reservations, ","), jobs,
+			unlessZero(node.GPUMemory), unlessZero(node.ComputeCapability), node.HeldFor, deadline, pairs(node.Labels, ","))
 	}
-	return table
+	return table.dropIfEmpty("RESERVATIONS")
 }
 
 func gibibytes(size model.Size) string {
@@ -42,10 +43,7 @@ func gibibytes(size model.Size) string {
 
 // Budgets draws each policy's tree, with a budget's children indented below it.
 func Budgets(budgets []model.BudgetStatus, wide bool) *Table {
-	header := []string{"POLICY", "BUDGET", "SHARE", "ALLOCATION", "USED", "BALANCE", "RATIO", "RANK", "RUNNING-GPUS", "WAITING-JOBS"}
-	if wide {
-		header = append(header, "PLEDGED", "CAP", "ALLOCATION-GPUS")
-	}
+	header := budgetHeader(budgets, wide)
 	type branch struct{ policy, path string }
 	var tops []model.BudgetStatus
 	present, children := map[branch]bool{}, map[branch][]model.BudgetStatus{}
@@ -69,11 +67,34 @@ func Budgets(budgets []model.BudgetStatus, wide bool) *Table {
 		}
 	}
 	draw(tops, "")
+	if !slices.ContainsFunc(budgets, metersCPUs) {
+		table.drop("METER")
+	}
 	return table
 }
 
+func metersCPUs(b model.BudgetStatus) bool { return b.Meter == model.MeterCPUs }
+
+func budgetHeader(budgets []model.BudgetStatus, wide bool) []string {
+	header := []string{"POLICY", "BUDGET", "SHARE", "METER", "ALLOCATION", "USED", "BALANCE", "RATIO", "RANK", "RUNNING-GPUS", "WAITING-JOBS"}
+	if !wide {
+		return header
+	}
+	allocated := "ALLOCATION-GPUS"
+	if slices.ContainsFunc(budgets, metersCPUs) {
+		allocated = "ALLOCATION-CPUS"
+		if slices.ContainsFunc(budgets, func(b model.BudgetStatus) bool { return !metersCPUs(b) }) {
+			allocated = "ALLOCATION-UNITS"
+		}
+	}
+	return append(header, "PLEDGED", "CAP", allocated)
+}
+
 func budgetRow(b model.BudgetStatus, indent string) []string {
-	var rank, limit string
+	rank, limit, meter := "", "", "GPU-hours"
+	if metersCPUs(b) {
+		meter = "CPU-hours"
+	}
 	if b.Rank > 0 {
 		rank = strconv.Itoa(b.Rank)
 	}
@@ -81,39 +102,10 @@ func budgetRow(b model.BudgetStatus, indent string) []string {
 		limit = gpuHours(*b.MaxGPUHours)
 	}
 	return []string{
-		b.Policy, indent + b.Name, fmt.Sprintf("%.1f%%", 100*b.Fraction),
+		b.Policy, indent + b.Name, fmt.Sprintf("%.1f%%", 100*b.Fraction), meter,
 		gpuHours(b.AllocationGPUHours), gpuHours(b.UsedGPUHours), gpuHours(b.BalanceGPUHours), ratioText(b.Ratio), rank,
 		b.RunningGPUs.String(), strconv.Itoa(b.WaitingJobs), gpuHours(b.PledgedGPUHours), limit, fmt.Sprintf("%.1f", b.AllocationGPUs),
 	}
 }
 
 func gpuHours(hours float64) string { return fmt.Sprintf("%.2fh", hours) }
-
-// Resources lists resources with their main settings.
-func Resources(objects []model.Object) *Table {
-	table := NewTable("KIND", "NAME", "DETAILS")
-	for _, object := range objects {
-		kind, name := object.Identity()
-		table.Add(kind, name, details(object.Resource))
-	}
-	return table
-}
-
-func details(resource model.Resource) string {
-	switch r := resource.(type) {
-	case *model.Queue:
-		if r.Policy == "" {
-			return "first in, first out"
-		}
-		return "policy " + r.Policy
-	case *model.Policy:
-		r = r.WithDefaults()
-		return fmt.Sprintf("%s at the top, window %s, max_min_runtime %s, preemption %t", Count(len(r.Budgets), "budget"), r.Window, r.MaxMinRuntime, *r.Preemption)
-	case *model.InstanceType:
-		return "weight " + cmp.Or(r.Weight, new(model.One)).String()
-	case *model.Settings:
-		r = r.WithDefaults()
-		return fmt.Sprintf("max_preferences %d, hold_after %s, key_retention %s, node_lease %s", *r.MaxPreferences, r.HoldAfter, r.KeyRetention, r.NodeLease)
-	}
-	return ""
-}

@@ -13,15 +13,16 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 
 	"github.com/berth-scheduler/berth/pkg/events"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // eventRow has fixed widths, since events are printed as they come.
-const eventRow = "%-23s  %-16s  %-12s  %-15s  %s\n"
+const eventRow = "%-23s  %-20s  %-12s  %-15s  %s\n"
 
 // EventHeader is the line above those of Event.
 func EventHeader() string { return fmt.Sprintf(eventRow, "TIME", "EVENT", "SUBJECT", "BY", "DETAILS") }
 
-// Event writes an audit event on one line. Only a wide one has the data's lists and mappings.
+// Event writes an audit event on one line. Only a wide one has all of the data.
 func Event(e *event.Event, zone *time.Location, wide bool) string {
 	name := strings.TrimSuffix(strings.TrimPrefix(e.Type(), "io.berth."), ".v1")
 	// Data that names no actor leaves the column empty.
@@ -31,22 +32,39 @@ func Event(e *event.Event, zone *time.Location, wide bool) string {
 	return fmt.Sprintf(eventRow, e.Time().In(zone).Format(time.DateTime+".000"), cell(name), cell(e.Subject()), cell(cause.Actor), cell(eventDetails(e, wide)))
 }
 
+// eventWords explain the events whose name and data do not.
+var eventWords = map[string]string{
+	events.JobReleased:         "its dependencies have succeeded",
+	events.ArrayClosed:         "no further child will start",
+	events.InstanceRequested:   "the provider is asked for the node",
+	events.InstanceLaunched:    "the provider has started the node",
+	events.InstanceRetired:     "the node is to be given back",
+	events.InstanceFailed:      "the provider failed",
+	events.InstanceStopped:     "the provider has taken the node back",
+	events.ReservationAssigned: "the nodes set aside have changed",
+}
+
 func eventDetails(e *event.Event, wide bool) string {
 	var fields map[string]json.RawMessage
 	if wide || json.Unmarshal(e.Data(), &fields) != nil {
 		return string(e.Data())
 	}
-	delete(fields, "actor")
-	var pairs []string
+	for _, name := range []string{"actor", "command", "resource", "labels", "parameters"} {
+		delete(fields, name)
+	}
+	var details []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if value := briefValue(fields[name]); value != "" {
-			pairs = append(pairs, name+"="+shorten(value, 60))
+			details = append(details, name+"="+shorten(value, 60))
 		}
 	}
-	return strings.Join(pairs, " ")
+	if words := eventWords[e.Type()]; words != "" {
+		return strings.TrimSuffix(words+": "+strings.Join(details, " "), ": ")
+	}
+	return strings.Join(details, " ")
 }
 
-// briefValue gives a scalar, or a reason's code, and "" for anything else.
+// briefValue gives a scalar, a list of names, or the gist of a reason, an array's status or hardware. For anything else it gives "".
 func briefValue(raw json.RawMessage) string {
 	var value any
 	if json.Unmarshal(raw, &value) != nil {
@@ -56,8 +74,19 @@ func briefValue(raw json.RawMessage) string {
 	case float64, bool:
 		return string(raw)
 	case map[string]any:
+		var array model.ArrayStatus
+		if json.Unmarshal(raw, &array) == nil && len(array.Counts) > 0 {
+			return strconv.Quote(childCounts(&array))
+		}
 		code, _ := value["code"].(string)
-		return code
+		instanceType, _ := value["instance_type"].(string)
+		return cmp.Or(code, instanceType)
+	case []any:
+		var names []string
+		if json.Unmarshal(raw, &names) != nil || slices.ContainsFunc(names, func(name string) bool { return !shellWord.MatchString(name) }) {
+			return ""
+		}
+		return strings.Join(names, ",")
 	case string:
 		if value == "" || shellWord.MatchString(value) {
 			return value

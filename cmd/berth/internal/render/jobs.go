@@ -11,11 +11,11 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// Jobs lists jobs, one to a row.
+// Jobs lists jobs, one to a row. An array's has the counts of its children, and the GPUs of one.
 func Jobs(jobs []model.Job, now time.Time, wide bool) *Table {
-	header := []string{"ID", "NAME", "USER", "STATE", "REASON", "GPUS", "NODES", "AGE", "RUNTIME"}
+	header := []string{"ID", "NAME", "USER", "STATE", "REASON", "GPUS", "NODES", "AGE", "RUNTIME", "CHILDREN"}
 	if wide {
-		header = append(header, "QUEUE", "BUDGET", "INSTANCE-TYPE", "ATTEMPTS", "EXIT", "COMMAND")
+		header = append(header, "QUEUE", "BUDGET", "INSTANCE-TYPE", "ATTEMPTS", "EXIT", "COST", "LABELS", "COMMAND")
 	}
 	table := NewTable(header...)
 	for _, job := range jobs {
@@ -34,10 +34,25 @@ func Jobs(jobs []model.Job, now time.Time, wide bool) *Table {
 			last := job.Attempts[len(job.Attempts)-1]
 			gpus, nodes, instanceType = heldGPUs(last).String(), nodeNames(last, wide), last.Selection.InstanceType
 		}
-		table.Add(job.ID, name, job.User, string(job.State), reason, gpus, nodes, Span(now.Sub(job.SubmittedAt)), runtime,
-			job.Queue, budgetOf(job.Spec), instanceType, strconv.Itoa(len(job.Attempts)), optionalInt(job.ExitCode), shorten(commandLine(job.Spec.Command), 80))
+		table.Add(job.ID, name, job.User, string(job.State), reason, gpus, nodes, Span(now.Sub(job.SubmittedAt)), runtime, childCounts(job.Array),
+			job.Queue, budgetOf(job.Spec), instanceType, strconv.Itoa(len(job.Attempts)), optional(job.ExitCode),
+			unlessZero(job.Cost), pairs(job.Spec.Labels, ","), shorten(commandLine(job.Spec.Command), 80))
 	}
-	return table
+	return table.dropIfEmpty("CHILDREN", "COST", "LABELS")
+}
+
+// childCounts is "" for a job that is not an array.
+func childCounts(array *model.ArrayStatus) string {
+	if array == nil {
+		return ""
+	}
+	var counts []string
+	for _, state := range []model.JobState{model.Succeeded, model.Failed, model.Cancelled, model.Stopping, model.Running, model.Starting, model.Queued, model.Blocked} {
+		if count := array.Counts[state]; count > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", count, state))
+		}
+	}
+	return strings.Join(counts, ", ")
 }
 
 // Runtime adds up the time that the job's attempts have run.
@@ -96,13 +111,6 @@ func budgetOf(spec model.JobSpec) string {
 		return "(unbudgeted)"
 	}
 	return spec.Budget
-}
-
-func optionalInt(number *int) string {
-	if number == nil {
-		return ""
-	}
-	return strconv.Itoa(*number)
 }
 
 func shorten(text string, limit int) string {

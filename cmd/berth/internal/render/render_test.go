@@ -127,9 +127,9 @@ Estimated start 15:40:00, when job 37 reaches its time limit.
 
 func TestBudgetsAreDrawnAsATree(t *testing.T) {
 	assert.Equal(t, `POLICY  BUDGET  SHARE  ALLOCATION  USED    BALANCE  RATIO  RANK  RUNNING-GPUS  WAITING-JOBS
-p       a       60.0%  0.00h       0.00h   0.00h    0.000  -     0             0
+p       a       60.0%  0.00h       0.00h   0.00h    0      -     0             0
 p         a/x   60.0%  10.00h      12.50h  -2.50h   1.250  2     0.5           3
-p       b       40.0%  0.00h       0.00h   0.00h    0.000  1     0             0
+p       b       40.0%  0.00h       0.00h   0.00h    0      1     0             0
 `, written(t, render.Budgets([]model.BudgetStatus{
 		{Policy: "p", Name: "a", Fraction: 0.6},
 		{Policy: "p", Name: "b", Fraction: 0.4, Rank: 1},
@@ -144,7 +144,7 @@ func TestAnEventIsOneLine(t *testing.T) {
 	e.SetTime(now)
 	data := `{"actor": "ada", "reason": {"code": "ExitCode"}, "exit_code": 3, "name": "a\nb", "budget": "", "tasks": [1]}`
 	require.NoError(t, e.SetData(event.ApplicationJSON, json.RawMessage(data)))
-	assert.Equal(t, `2027-01-05 15:00:00.000  job.failed        42            ada              exit_code=3 name="a\nb" reason=ExitCode`+"\n", render.Event(&e, time.UTC, false))
+	assert.Equal(t, `2027-01-05 15:00:00.000  job.failed            42            ada              exit_code=3 name="a\nb" reason=ExitCode`+"\n", render.Event(&e, time.UTC, false))
 }
 
 func TestAnEmptyListIsAnArray(t *testing.T) {

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,29 +15,29 @@ func Status(job model.Job, now time.Time) string {
 	p.linef("Job %s: %s", job.ID, job.State)
 	p.field("Name", job.Name)
 	p.field("Reason", reasonText(job.Reason))
-	p.field("Exit code", optionalInt(job.ExitCode))
+	p.field("Exit code", optional(job.ExitCode))
+	p.array(job)
 	p.field("User", job.User)
-	p.field("Queue", job.Queue)
-	p.field("Budget", budgetOf(job.Spec))
-	if contract := job.Spec.MinRuntime; contract != nil && *contract > 0 {
-		p.field("Contract", contract.String())
-	}
-	p.field("Command", commandLine(job.Spec.Command))
-	p.field("Per node", resourcesText(job.Spec.Resources))
-	p.field("Count", optionalInt(job.Spec.Count))
-	for i, preference := range job.Spec.Preferences {
-		text := placement(preference.InstanceType, *cmp.Or(preference.Count, job.Spec.Count, new(1)))
-		if own := resourcesText(preference.Resources); own != "" {
-			text += ", each with " + own
-		}
-		p.field(fmt.Sprintf("Preference %d", i+1), text)
-	}
+	p.spec(job, now)
+	p.field("Cost", unlessZero(job.Cost))
 	p.moment("Submitted", &job.SubmittedAt, now)
 	p.moment("Finished", job.FinishedAt, now)
 	for _, attempt := range job.Attempts {
 		p.attempt(attempt, now)
 	}
 	return p.String()
+}
+
+func (p *page) array(job model.Job) {
+	if job.Array != nil {
+		p.field("Children", fmt.Sprintf("%s:0 to %[1]s:%d: %s", job.ID, job.Array.Size-1, childCounts(job.Array)))
+		p.field("Unsuccessful", job.Array.Unsuccessful)
+		p.field("Concurrency", unlessZero(job.Spec.ArrayConcurrency))
+	}
+	if job.ArrayIndex != nil {
+		parent, _, _ := strings.Cut(job.ID, ":")
+		p.field("Array", fmt.Sprintf("job %s, index %d of %s", parent, *job.ArrayIndex, optional(job.Spec.Array)))
+	}
 }
 
 func (p *page) attempt(attempt model.Attempt, now time.Time) {
@@ -49,6 +48,10 @@ func (p *page) attempt(attempt model.Attempt, now time.Time) {
 		p.field("Displaced by", displacementText(*attempt.PreemptedBy))
 	}
 	p.field("Selected", selectionText(attempt.Selection)+", after waiting "+seconds(attempt.Selection.WaitedSeconds))
+	if pool := attempt.Selection.Pool; pool != model.DefaultPool {
+		p.field("Pool", pool)
+	}
+	p.field("Price per hour", unlessZero(attempt.Selection.PricePerHour))
 	for _, skipped := range attempt.Selection.Skipped {
 		p.field("Skipped", skippedText(skipped))
 	}
@@ -96,6 +99,9 @@ func Outcome(job model.Job) string {
 	if !job.State.Finished() {
 		text = fmt.Sprintf("job %s is %s", job.ID, job.State)
 	}
+	if job.Array != nil {
+		text += " [" + childCounts(job.Array) + "]"
+	}
 	if job.Reason != nil {
 		text += ": " + reasonText(job.Reason)
 	}
@@ -126,7 +132,11 @@ func placement(instanceType string, count int) string {
 }
 
 func selectionText(s model.Selection) string {
-	return fmt.Sprintf("preference %d, %s", s.Preference, placement(s.InstanceType, s.Count))
+	text := fmt.Sprintf("preference %d, %s", s.Preference, placement(s.InstanceType, s.Count))
+	if s.Reservation != "" {
+		text += " of the reservation " + s.Reservation
+	}
+	return text
 }
 
 func skippedText(s model.Skipped) string {
@@ -150,33 +160,13 @@ func displacementText(d model.Displacement) string {
 	return text
 }
 
+// ratioText keeps at least three significant digits, since a young window's ratios are all near zero.
 func ratioText(ratio float64) string {
 	// A budget with no allocation has a ratio beyond any that digits would explain.
-	if ratio >= 1e6 {
+	if ratio >= 1e6 || ratio < 0.1 {
 		return strconv.FormatFloat(ratio, 'g', 3, 64)
 	}
 	return strconv.FormatFloat(ratio, 'f', 3, 64)
-}
-
-func resourcesText(r *model.Resources) string {
-	if r == nil {
-		return ""
-	}
-	var parts []string
-	if r.GPUs > 0 {
-		parts = append(parts, "gpus "+r.GPUs.String())
-	}
-	if len(r.GPUModels) > 0 {
-		parts = append(parts, "gpu_models "+strings.Join(r.GPUModels, "|"))
-	}
-	if r.GPUMemory > 0 {
-		parts = append(parts, "gpu_memory "+r.GPUMemory.String())
-	}
-	parts = append(parts, "cpus "+cmp.Or(r.CPUs, new(model.One)).String())
-	if r.Memory > 0 {
-		parts = append(parts, "memory "+r.Memory.String())
-	}
-	return strings.Join(parts, ", ")
 }
 
 func taskText(task model.Task) string {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,6 +27,25 @@ func (t *Table) Add(cells ...string) {
 		row[i] = cmp.Or(Escape(cell), "-")
 	}
 	t.rows = append(t.rows, row)
+}
+
+func (t *Table) drop(heading string) {
+	if column := slices.Index(t.rows[0], heading); column >= 0 {
+		for i, row := range t.rows {
+			t.rows[i] = slices.Delete(row, column, column+1)
+		}
+	}
+}
+
+// dropIfEmpty spares those who do not use a feature its columns.
+func (t *Table) dropIfEmpty(headings ...string) *Table {
+	for _, heading := range headings {
+		column := slices.Index(t.rows[0], heading)
+		if column >= 0 && !slices.ContainsFunc(t.rows[1:], func(row []string) bool { return row[column] != "-" }) {
+			t.drop(heading)
+		}
+	}
+	return t
 }
 
 // Write prints the table with its columns aligned.

@@ -3,6 +3,8 @@ package render
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -76,6 +78,41 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// pairs writes a map as key=value, by key.
+func pairs[M ~map[string]V, V any](values M, separator string) string {
+	var written []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		written = append(written, fmt.Sprintf("%s=%v", key, values[key]))
+	}
+	return strings.Join(written, separator)
+}
+
+func optional[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+func unlessZero[T comparable](value T) string {
+	var zero T
+	if value == zero {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+// settings writes names and values in turn, as in "gpus 8, cpus 1", and leaves out the empty values.
+func settings(namesAndValues ...string) string {
+	var parts []string
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		if pair[1] != "" {
+			parts = append(parts, pair[0]+" "+pair[1])
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // page builds a report line by line, and escapes each.

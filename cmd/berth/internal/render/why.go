@@ -14,6 +14,15 @@ func Why(e model.Explanation, now time.Time) string {
 	var p page
 	waiting := e.Job == "" && e.Selection == nil || e.Job != "" && e.State == model.Queued
 	switch {
+	case e.State == model.Blocked && e.Job == "":
+		waiting = false
+		p.linef("The job would be blocked: %s", reasonText(e.Reason))
+	case e.State == model.Blocked && e.WaitedSeconds > 0:
+		p.linef("Job %s has been blocked for %s: %s", e.Job, seconds(e.WaitedSeconds), reasonText(e.Reason))
+	case e.Job != "" && waiting && len(e.Preferences) == 0:
+		// It is not in line: it pauses before a retry, or is a child whose turn has not come.
+		waiting = e.EstimatedStart != nil
+		p.linef("Job %s is queued: %s", e.Job, reasonText(e.Reason))
 	case e.Job == "" && !waiting:
 		p.linef("The job would start now on %s.", selectionText(*e.Selection))
 	case e.Job == "" && e.State.Finished():
@@ -31,6 +40,28 @@ func Why(e model.Explanation, now time.Time) string {
 		p.preference(fit, len(e.Preferences) > 1)
 	}
 	if waiting {
+		p.prospects(e, now)
+	}
+	return p.String()
+}
+
+// WhyArray explains an array by its counts, and by its next child if one waits.
+func WhyArray(e model.Explanation, array model.Job, now time.Time) string {
+	var p page
+	if e.Reason == nil || array.State.Finished() || array.State == model.Stopping {
+		p.linef("J%s", Outcome(array)[1:])
+		return p.String()
+	}
+	p.linef("Job %s is %s [%s]", array.ID, array.State, childCounts(array.Array))
+	if len(e.Preferences) == 0 {
+		p.linef("Its next child waits: %s", reasonText(e.Reason))
+	} else {
+		p.linef("Its next child has waited %s: %s", seconds(e.WaitedSeconds), headline(e.Reason, e.Preferences...))
+	}
+	for _, fit := range e.Preferences {
+		p.preference(fit, len(e.Preferences) > 1)
+	}
+	if len(e.Preferences) > 0 || e.EstimatedStart != nil {
 		p.prospects(e, now)
 	}
 	return p.String()

@@ -24,7 +24,7 @@ type Options struct {
 	// Jobs are in order of submission, and JobsFile names where they were read.
 	Jobs     []manifest.WorkloadJob
 	JobsFile string
-	// Until ends the run. At 0 it goes on until nothing more can happen.
+	// Until ends the run. At 0 it goes on until nothing more can happen, or no job makes progress.
 	Until time.Duration
 	// StopTime is how long a preempted attempt keeps its devices.
 	StopTime   time.Duration
@@ -91,6 +91,8 @@ type replay struct {
 	world *world
 	// neverFit counts the jobs that no node could run.
 	neverFit int
+	// watch is set for the last stretch of a run that has no end of its own.
+	watch *stallWatch
 }
 
 func (r *replay) setUp() error {
@@ -106,7 +108,18 @@ func (r *replay) setUp() error {
 		}
 		r.world.propose(&cluster.ApplyResources{Request: r.world.request("sim"), Resources: r.Resources})
 	}
-	return r.world.settle()
+	for _, object := range r.Resources {
+		if pool, ok := object.Resource.(*model.Pool); ok && pool.Type == model.ManagedPool {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the managed pool %q does not grow or shrink in the simulator; it has the nodes that the Fleet gives it", pool.Name))
+		}
+	}
+	if err := r.world.settle(); err != nil {
+		return err
+	}
+	if cpus, gpus := r.meters(); cpus && gpus {
+		r.Warnings = append(r.Warnings, "the policies meter both CPUs and GPUs: owed and held hours are in each budget's own unit, and their totals add the two")
+	}
+	return nil
 }
 
 // specs turns every row into a spec that the cluster admits, or reports all the rows that it would refuse.
@@ -174,11 +187,16 @@ func (r *replay) runBefore(ctx context.Context, t cluster.Time, submitted int) e
 		if err := r.world.runBefore(next + 1); err != nil {
 			return err
 		}
+		if r.watch != nil && r.watch.stalled(r.world) {
+			r.Warnings = append(r.Warnings, r.stallWarning())
+			return nil
+		}
 	}
 }
 
 func (r *replay) finish(ctx context.Context) error {
 	if r.end == cluster.Never {
+		r.watch = r.newStallWatch()
 		if err := r.runBefore(ctx, cluster.Never, len(r.Jobs)); err != nil {
 			return err
 		}
@@ -194,6 +212,9 @@ func (r *replay) finish(ctx context.Context) error {
 
 func (r *replay) observe(_ matcher.Input, commit *cluster.Commit) error {
 	for _, record := range commit.Records {
+		if r.watch != nil {
+			r.watch.note(r.world, record.Event)
+		}
 		switch e := record.Event.(type) {
 		case *cluster.JobSubmitted:
 			j := r.state.Job(e.Job)

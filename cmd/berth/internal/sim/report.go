@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // WriteSummaries prints one run, or two side by side.
@@ -25,10 +26,13 @@ func WriteSummaries(w io.Writer, runs []Summary) error {
 	count("  running", func(s Summary) int { return s.Running })
 	count("  waiting", func(s Summary) int { return s.Waiting })
 	count("  past max_pending", func(s Summary) int { return s.TimedOut })
+	if slices.ContainsFunc(runs, func(s Summary) bool { return s.Stuck > 0 }) {
+		count("  past max_stuck", func(s Summary) int { return s.Stuck })
+	}
 	count("Started on a fallback", func(s Summary) int { return s.Fallbacks })
 	overall.Add(across("Allocated at the end", runs, func(s Summary) string { return percent(&s.AllocatedAtEnd) })...)
 	for _, column := range columns {
-		overall.Add(across(column.label, runs, func(s Summary) string { return column.cell(s.Figures) })...)
+		overall.Add(across(metered(column.label, runs), runs, func(s Summary) string { return column.cell(s.Figures) })...)
 	}
 	if err := overall.Write(w, len(runs) > 1); err != nil {
 		return err
@@ -54,6 +58,14 @@ var columns = []struct {
 	{"Wait p50", func(f Figures) string { return span(f.WaitP50Seconds) }},
 	{"Wait p90", func(f Figures) string { return span(f.WaitP90Seconds) }},
 	{"Preemptions", func(f Figures) string { return strconv.Itoa(f.Preemptions) }},
+}
+
+// metered puts a label into the unit that the runs count.
+func metered(label string, runs []Summary) string {
+	if slices.ContainsFunc(runs, func(s Summary) bool { return s.Meter != model.MeterCPUs }) {
+		return label
+	}
+	return strings.ReplaceAll(label, "GPU", "CPU")
 }
 
 func across(label string, runs []Summary, cell func(Summary) string) []string {
@@ -85,9 +97,9 @@ func budgetNames(runs []Summary) []string {
 
 // budgetTable gives a budget one row for each run, so that their figures stand above one another.
 func budgetTable(runs []Summary, names []string) *render.Table {
-	header := []string{"BUDGET", "GPUS"}
+	header := []string{"BUDGET", metered("GPUS", runs)}
 	for _, column := range columns {
-		header = append(header, strings.ToUpper(column.label))
+		header = append(header, strings.ToUpper(metered(column.label, runs)))
 	}
 	if len(runs) > 1 {
 		header = append(header, "WITH")

@@ -23,10 +23,13 @@ type Summary struct {
 	Running   int `json:"running"`
 	Waiting   int `json:"waiting"`
 	TimedOut  int `json:"max_pending_exceeded"`
+	Stuck     int `json:"stuck"`
 	Fallbacks int `json:"fallbacks"`
 	GPUs      int `json:"gpus"`
 	// AllocatedAtEnd is the part of all GPUs that attempts held at the end.
 	AllocatedAtEnd float64 `json:"allocated_at_end"`
+	// Meter is the unit of allocations and of owed and held hours: CPUs if every policy meters those.
+	Meter model.Meter `json:"meter"`
 	Figures
 	// Budgets has a row for each leaf, and one named "" for the jobs that have none.
 	Budgets []BudgetSummary `json:"budgets"`
@@ -70,7 +73,10 @@ func (t *tally) add(other tally) {
 // Summarise leaves the first warmUp of the run out of every figure but the counts of jobs.
 func (r *Result) Summarise(warmUp time.Duration) Summary {
 	from := min(epoch.Add(model.Duration(warmUp)), r.end)
-	summary := Summary{SimulatedSeconds: float64(r.end-epoch) / 1000, Jobs: len(r.jobs)}
+	summary := Summary{SimulatedSeconds: float64(r.end-epoch) / 1000, Jobs: len(r.jobs), Meter: model.MeterGPUs}
+	if cpus, gpus := r.meters(); cpus && !gpus {
+		summary.Meter = model.MeterCPUs
+	}
 	for _, g := range r.state.Groups {
 		summary.GPUs += g.GPUs * len(g.Nodes)
 	}
@@ -101,6 +107,14 @@ func (r *Result) Summarise(warmUp time.Duration) Summary {
 	return summary
 }
 
+// meters reports what the policies count.
+func (r *Result) meters() (cpus, gpus bool) {
+	for _, policy := range r.state.Policies {
+		cpus, gpus = cpus || policy.Spec.Meter == model.MeterCPUs, gpus || policy.Spec.Meter != model.MeterCPUs
+	}
+	return cpus, gpus
+}
+
 func (s *Summary) count(j *replayed) {
 	switch j.State {
 	case model.Succeeded:
@@ -108,7 +122,11 @@ func (s *Summary) count(j *replayed) {
 	case model.Queued:
 		s.Waiting++
 	case model.Failed:
-		s.TimedOut++
+		if j.Reason.Code == model.ReasonStuck {
+			s.Stuck++
+		} else {
+			s.TimedOut++
+		}
 	default:
 		s.Running++
 		if s.GPUs > 0 {

@@ -74,6 +74,12 @@ func headline(reason *model.Reason, fits ...model.PreferenceFit) string {
 	case len(fits) > 1 && strings.HasPrefix(reason.Message, "preference 1: ") && reason.Code != model.ReasonScheduling:
 		return string(reason.Code)
 	case strings.HasPrefix(reason.Message, "needs "+fits[0].Needs):
+		// With no suitable node there are no counts, and all of it is about growing a pool.
+		if detail, found := strings.CutPrefix(reason.Message, "needs "+fits[0].Needs+": "); found {
+			if first, _, _ := strings.Cut(detail, " "); strings.Trim(first, "0123456789") != "" {
+				return reasonText(&model.Reason{Code: reason.Code, Message: detail})
+			}
+		}
 		// What follows the counts, such as the contracts in the way, is said nowhere else.
 		if _, rest, found := strings.Cut(reason.Message, "; "); found {
 			return reasonText(&model.Reason{Code: reason.Code, Message: rest})

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package scaler
+
+import "syscall"
+
+func dieWithParent(*syscall.SysProcAttr) {}

@@ -25,6 +25,8 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 	addConfigFlag(cmd, &file, "agent.yaml")
 	cmd.Flags().StringVar(&dataDir, "data-dir", filepath.Join(filepath.Dir(client.DefaultDataDir()), "agent"), "where tasks' records and output are kept")
 	cmd.Flags().StringVar(&fleet, "fleet", "", "a file with a Fleet of nodes with simulated GPUs")
+	nodeFile := cmd.Flags().String("node-file", "", "for the local provider: be the node in this file, until it is removed")
+	_ = cmd.Flags().MarkHidden("node-file") // fails only for a flag that does not exist
 	level := addLogLevelFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var agent config.Agent
@@ -37,6 +39,11 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		}
 		if len(resources) > 0 {
 			notef(cmd, "warning: an agent reads only the Fleet in %s; berth apply takes the other resources", fleet)
+		}
+		if *nodeFile != "" {
+			if nodes, err = becomeLocalNode(cmd, *nodeFile); err != nil {
+				return err
+			}
 		}
 		log := config.Named(level.logger(), dev.NodeAgent)
 		return nodeagent.Run(cmd.Context(), nodeagent.Config{

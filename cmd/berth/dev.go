@@ -27,7 +27,8 @@ func newDevCommand() *cobra.Command {
 
 Its one node is this machine, unless --fleet describes others. Resources in the
 fleet's file are applied at each start. Once it is ready it writes server.yaml,
-agent.yaml and context.json into the data directory.
+agent.yaml and context.json into the data directory. The nodes of managed pools
+are agents on this machine, which stop and start with it.
 
 Tasks go on when it stops, and the next start adopts them.`,
 		Example: `  berth dev
@@ -40,7 +41,7 @@ Tasks go on when it stops, and the next start adopts them.`,
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:7470", "the address of the HTTP API; port 0 takes a free one")
 	flags.StringVar(&options.NATSListen, "nats-listen", "127.0.0.1:7422", "the address of the broker; port 0 takes a free one")
 	flags.String("gateway-listen", "127.0.0.1:7471", "reserved for the gateway of inference services; nothing listens there")
-	flags.StringSliceVar(&options.Without, "without", nil, "services to leave out: intake, matcher, ledger, nodeagent")
+	flags.StringSliceVar(&options.Without, "without", nil, "services to leave out: intake, matcher, ledger, scaler, nodeagent")
 	level := addLogLevelFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if err := checkDevOptions(&options); err != nil {
@@ -73,9 +74,9 @@ func checkDevOptions(options *dev.Options) error {
 		}
 	}
 	for _, service := range options.Without {
-		// The placer and the scaler never run, so leaving them out is no mistake.
-		if !slices.Contains([]string{config.Intake, config.Matcher, config.Ledger, dev.NodeAgent, "placer", "scaler"}, service) {
-			return usagef("--without: %q is not one of intake, matcher, ledger and nodeagent", service)
+		// The placer never runs, so leaving it out is no mistake.
+		if !slices.Contains([]string{config.Intake, config.Matcher, config.Ledger, config.Scaler, dev.NodeAgent, "placer"}, service) {
+			return usagef("--without: %q is not one of intake, matcher, ledger, scaler and nodeagent", service)
 		}
 	}
 	return nil

@@ -38,7 +38,7 @@ the "berth dev" that runs with the default data directory.`,
 		newLogsCommand(), newWaitCommand(), newCancelCommand())
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newConsumableCommand(), newExportCommand())
-	addGroup(root, "Run Berth", newDemoCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newSimCommand())
+	addGroup(root, "Run Berth", newDemoCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newProviderCommand(), newSimCommand())
 	return root
 }
 

@@ -15,13 +15,15 @@ import (
 func newServeCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use:   "serve intake|matcher|ledger|all",
+		Use:   "serve intake|matcher|ledger|scaler|all",
 		Short: "Run one service against a running broker",
 		Long: `Run a service as a process of its own. Any number of each may run: every intake
-serves, and one matcher and one ledger lead while the others stand by.`,
+serves, and one matcher, one ledger and one scaler lead while the others stand by.
+
+The scaler needs a provider in the config file. "all" leaves it out if there is none.`,
 		Example: `  berth dev --data-dir ./cluster --without ledger &
   berth serve ledger --config ./cluster/server.yaml`,
-		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, "all"},
+		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, config.Scaler, "all"},
 		Args:      cobra.MatchAll(arguments(1, 1), cobra.OnlyValidArgs),
 	}
 	addConfigFlag(cmd, &file, "server.yaml")
@@ -30,6 +32,12 @@ serves, and one matcher and one ledger lead while the others stand by.`,
 		var server config.Server
 		if err := readConfig(cmd, file, &server); err != nil {
 			return err
+		}
+		if args[0] == config.Scaler && server.Provider == nil {
+			return model.Problems{{
+				File: file, Path: "provider", Message: "the scaler needs commands that start and stop nodes",
+				Hint: "add provider: {start: [PROGRAM, ARGUMENT…], stop: [PROGRAM, ARGUMENT…]}",
+			}}
 		}
 		wanted := func(service string) bool { return args[0] == service || args[0] == "all" }
 		log := level.logger()
@@ -47,6 +55,9 @@ serves, and one matcher and one ledger lead while the others stand by.`,
 		}
 		if wanted(config.Ledger) {
 			group.Go(func() error { return server.RunLedger(ctx, log) })
+		}
+		if wanted(config.Scaler) && server.Provider != nil {
+			group.Go(func() error { return server.RunScaler(ctx, log) })
 		}
 		return group.Wait()
 	}

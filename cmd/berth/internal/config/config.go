@@ -19,6 +19,8 @@ type Server struct {
 	// Listen is intake's HTTP address.
 	Listen string  `json:"listen"`
 	Tokens []Token `json:"tokens"`
+	// Provider is needed only by the scaler.
+	Provider *Provider `json:"provider,omitempty"`
 }
 
 // Token lets a user in to the HTTP API. Only its hash is kept.
@@ -53,6 +55,9 @@ func (s *Server) Validate() model.Problems {
 		if !hexHash.MatchString(token.SHA256) {
 			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "make it with: printf %s TOKEN | sha256sum", "it is not 64 lower-case hex digits")
 		}
+	}
+	if s.Provider != nil {
+		ps = append(ps, s.Provider.validate().Under("provider")...)
 	}
 	return ps
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/services/intake"
 	"github.com/berth-scheduler/berth/services/ledger"
 	"github.com/berth-scheduler/berth/services/matcher"
+	"github.com/berth-scheduler/berth/services/scaler"
 )
 
 // The services that a server config can run.
@@ -16,6 +17,7 @@ const (
 	Intake  = "intake"
 	Matcher = "matcher"
 	Ledger  = "ledger"
+	Scaler  = "scaler"
 )
 
 // RunIntake serves on the listener until ctx ends. ready may be nil.
@@ -37,6 +39,14 @@ func (s *Server) RunMatcher(ctx context.Context, log zerolog.Logger) error {
 // RunLedger runs a ledger until ctx ends.
 func (s *Server) RunLedger(ctx context.Context, log zerolog.Logger) error {
 	return ledger.Run(ctx, ledger.Config{NATS: s.NATS, PublicNATS: s.PublicNATS, Log: Named(log, Ledger)})
+}
+
+// RunScaler runs a scaler until ctx ends. The config must have a provider.
+func (s *Server) RunScaler(ctx context.Context, log zerolog.Logger) error {
+	timeout, joinTimeout := s.Provider.timeouts()
+	return scaler.Run(ctx, scaler.Config{
+		NATS: s.NATS, Start: s.Provider.Start, Stop: s.Provider.Stop, Timeout: timeout, JoinTimeout: joinTimeout, Log: Named(log, Scaler),
+	})
 }
 
 // Named marks a logger's lines with their service.

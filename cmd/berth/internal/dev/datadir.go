@@ -23,6 +23,7 @@ const (
 	lockFile    = "dev.lock"
 	brokerDir   = "nats"
 	agentDir    = "agent"
+	providerDir = "provider"
 )
 
 const memoryFormat = 1

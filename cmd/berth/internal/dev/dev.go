@@ -135,9 +135,14 @@ func (c *devCluster) setUp(ctx context.Context) error {
 }
 
 func (c *devCluster) serve(ctx context.Context) error {
+	provider, err := c.providerConfig()
+	if err != nil {
+		return err
+	}
+	defer c.suspendLocalNodes(ctx)
 	server := &config.Server{
 		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0",
-		Tokens: []config.Token{config.TokenOf(User, c.memory.Token)},
+		Tokens: []config.Token{config.TokenOf(User, c.memory.Token)}, Provider: provider,
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	var awaited []chan struct{}
@@ -171,7 +176,16 @@ func (c *devCluster) serve(ctx context.Context) error {
 				return nil
 			}
 		}
-		if err := c.announce(ctx, server); err != nil {
+		access, err := c.prepare(ctx, server)
+		if err != nil {
+			return err
+		}
+		// Local nodes read agent.yaml, so none can be started sooner.
+		c.resumeLocalNodes(ctx)
+		if c.runs(config.Scaler) {
+			group.Go(func() error { return server.RunScaler(ctx, c.Log) })
+		}
+		if err := c.announce(ctx, access); err != nil {
 			return err
 		}
 		<-ctx.Done()
@@ -180,21 +194,22 @@ func (c *devCluster) serve(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (c *devCluster) announce(ctx context.Context, server *config.Server) error {
+// prepare writes the files for other processes, all but the context.
+func (c *devCluster) prepare(ctx context.Context, server *config.Server) (client.Context, error) {
 	access := client.Context{Token: c.memory.Token, NATSURL: c.broker.UserURL(User)}
 	if c.listener != nil {
 		access.URL = "http://" + c.listener.Addr().String()
 	}
 	if c.Prepare != nil {
 		if err := c.Prepare(ctx, access); err != nil {
-			return err
+			return access, err
 		}
 	}
-	err := errors.Join(c.dir.write(serverFile, server, yaml.Marshal), c.dir.write(agentFile, config.Agent{NATS: c.broker.AgentURL()}, yaml.Marshal))
-	if err == nil {
-		err = c.dir.write(ContextFile, access, indentedJSON)
-	}
-	if err != nil {
+	return access, errors.Join(c.dir.write(serverFile, server, yaml.Marshal), c.dir.write(agentFile, config.Agent{NATS: c.broker.AgentURL()}, yaml.Marshal))
+}
+
+func (c *devCluster) announce(ctx context.Context, access client.Context) error {
+	if err := c.dir.write(ContextFile, access, indentedJSON); err != nil {
 		return err
 	}
 	return c.Ready(ctx, access, c.dir.join(ContextFile))

@@ -146,8 +146,8 @@ func (ps *Problems) checkText(path, text string) {
 
 func setByBerth(variable string) bool {
 	switch variable {
-	case "BERTH_JOB_ID", "BERTH_ATTEMPT", "BERTH_ARRAY_INDEX", "BERTH_NODE", "BERTH_INSTANCE_TYPE",
-		"BERTH_NODE_RANK", "BERTH_NODE_COUNT", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES":
+	case "BERTH_JOB_ID", "BERTH_ATTEMPT", "BERTH_ARRAY_INDEX", "BERTH_ARRAY_SIZE", "BERTH_ARRAY_JOB_ID",
+		"BERTH_NODE", "BERTH_INSTANCE_TYPE", "BERTH_NODE_RANK", "BERTH_NODE_COUNT", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES":
 		return true
 	}
 	return strings.HasPrefix(variable, "CUDA_MPS_")

@@ -45,7 +45,7 @@ func run(parent context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = lock.Close() }()
+	defer runner.Unlock(lock)
 	id, err := loadID(filepath.Join(dataDir, "agent.id"))
 	if err != nil {
 		return fmt.Errorf("keep the agent's id: %w", err)
@@ -135,10 +135,15 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 	conn.NATS.SetClosedHandler(func(nc *nats.Conn) {
 		cancel(errors.Join(errors.New("the broker closed the connection for good"), nc.LastError()))
 	})
-	conn.NATS.SetReconnectHandler(func(*nats.Conn) {
+	conn.NATS.SetReconnectHandler(func(nc *nats.Conn) {
 		a.log.Info().Msg("reconnected to the broker")
+		// If the connection is gone again, its return brings another call.
+		_ = a.followAddress(nc)
 		a.beatAll()
 	})
+	if err := bus.Retry(ctx, a.log, "find this machine's address", func() error { return a.followAddress(conn.NATS) }); err != nil {
+		return err
+	}
 	subscribe := func(subject string, handle nats.MsgHandler) error {
 		return bus.Retry(ctx, a.log, "subscribe to "+subject, func() error {
 			_, err := conn.NATS.Subscribe(subject, handle)

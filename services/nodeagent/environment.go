@@ -25,13 +25,16 @@ func baseEnvironment(environ []string) map[string]string {
 	return base
 }
 
-// taskEnvironment lets the job's variables override the base, and Berth's override both.
-func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink.Task) map[string]string {
+// taskEnvironment lets the job's variables override the base and PyTorch's, and Berth's override all.
+// The port variables are left for the supervisor to set.
+func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink.Task) (env map[string]string, portVariables []string) {
 	devices := make([]string, len(task.Slot.GPUs))
 	for i, index := range task.Slot.GPUs {
 		devices[i] = strconv.Itoa(index)
 	}
-	env := maps.Clone(base)
+	torch, portVariables := torchEnvironment(node, task)
+	env = maps.Clone(base)
+	maps.Copy(env, torch)
 	maps.Copy(env, task.Env)
 	env["BERTH_JOB_ID"] = task.ID.Job.String()
 	env["BERTH_ATTEMPT"] = strconv.Itoa(task.ID.Number)
@@ -40,5 +43,10 @@ func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink
 	env["BERTH_NODE_RANK"] = strconv.Itoa(task.ID.Rank)
 	env["BERTH_NODE_COUNT"] = strconv.Itoa(task.Nodes)
 	env["CUDA_VISIBLE_DEVICES"] = strings.Join(devices, ",")
-	return env
+	if index, isChild := task.ID.Job.Index(); isChild {
+		env["BERTH_ARRAY_JOB_ID"] = task.ID.Job.Parent().String()
+		env["BERTH_ARRAY_INDEX"] = strconv.Itoa(index)
+		env["BERTH_ARRAY_SIZE"] = strconv.Itoa(task.ArraySize)
+	}
+	return env, portVariables
 }

@@ -31,7 +31,7 @@ func TestOneAgentServesAThousandNodes(t *testing.T) {
 		if beat.Round != 0 {
 			return
 		}
-		orders := nodelink.Orders{Cluster: "first", Round: 1, Full: true, Agent: beat.Agent, Hardware: &testNode.Hardware}
+		orders := nodelink.Orders{Cluster: "first", Round: 1, Full: true, Agent: beat.Agent, Hardware: &testNode.Hardware, Address: "127.0.0.1"}
 		if beat.Node == "n-999" {
 			orders.Tasks = []nodelink.Task{r.script(1, "echo $BERTH_NODE > node")}
 		}

@@ -62,11 +62,12 @@ type rig struct {
 	orders nodelink.Orders
 	sent   uint64
 	// deaf makes the stand-in overlook reports, and mute leave heartbeats unanswered.
-	deaf, mute bool
-	beats      []nodelink.Heartbeat
-	joins      []cluster.JoinNode
-	starts     map[uint64]cluster.ReportStart
-	ends       map[uint64][]cluster.ReportEnd
+	deaf, mute   bool
+	refusesJoins bool
+	beats        []nodelink.Heartbeat
+	joins        []cluster.JoinNode
+	starts       map[uint64]cluster.ReportStart
+	ends         map[uint64][]cluster.ReportEnd
 }
 
 func newRig(t testing.TB) *rig {
@@ -138,8 +139,10 @@ func (r *rig) hear(msg *nats.Msg) {
 func (r *rig) consider(proposal cluster.Proposal) {
 	switch p := proposal.(type) {
 	case *cluster.JoinNode:
-		r.joins = append(r.joins, *p)
-		r.orders.Agent, r.orders.Hardware = p.Agent, &p.Spec.Hardware
+		if r.joins = append(r.joins, *p); r.refusesJoins {
+			return
+		}
+		r.orders.Agent, r.orders.Hardware, r.orders.Address = p.Agent, &p.Spec.Hardware, p.Spec.Address
 		r.orders.Round++
 		r.sendFull()
 	case *cluster.ReportStart:
@@ -259,11 +262,16 @@ func (r *rig) startAgent() (stop func()) {
 // agentProcess starts an agent in a process group of its own. The function sends the group a signal, and waits for the agent and its pipes.
 func (r *rig) agentProcess(prelude string) func(syscall.Signal) {
 	r.t.Helper()
+	return r.agentProcessWith(prelude, syscall.SysProcAttr{})
+}
+
+func (r *rig) agentProcessWith(prelude string, attributes syscall.SysProcAttr) func(syscall.Signal) {
+	r.t.Helper()
 	self, err := os.Executable()
 	require.NoError(r.t, err)
 	command := exec.CommandContext(r.t.Context(), "sh", "-c", prelude+"\n"+`exec "$0" 9>&1`, self)
 	command.Env = append(os.Environ(), agentVariable+"="+r.dataDir+"\n"+r.broker.AgentURL())
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	attributes.Setpgid, command.SysProcAttr = true, &attributes
 	var printed strings.Builder
 	command.Stdout, command.Stderr = &printed, &printed
 	require.NoError(r.t, command.Start())
@@ -287,8 +295,12 @@ func (r *rig) supervisor() int {
 	return 0
 }
 
-func (r *rig) ask(job uint64, offset int, wait time.Duration) (reply nodelink.OutputReply) {
-	data, err := json.Marshal(nodelink.OutputRequest{Task: taskID(job), Offset: int64(offset), Wait: model.Duration(wait)})
+func (r *rig) ask(job uint64, offset int, wait time.Duration) nodelink.OutputReply {
+	return r.askOf(taskID(job), offset, wait)
+}
+
+func (r *rig) askOf(task cluster.TaskID, offset int, wait time.Duration) (reply nodelink.OutputReply) {
+	data, err := json.Marshal(nodelink.OutputRequest{Task: task, Offset: int64(offset), Wait: model.Duration(wait)})
 	assert.NoError(r.t, err)
 	msg, err := r.conn.NATS.Request(nodelink.OutputSubject(testNode.Name), data, patience)
 	if assert.NoError(r.t, err) {

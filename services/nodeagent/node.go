@@ -28,13 +28,18 @@ const (
 // node is one node's state. Nothing that can block is done under its lock.
 type node struct {
 	agent *agent
-	spec  model.NodeSpec
-	log   zerolog.Logger
+	// spec's address may change, under the lock.
+	spec model.NodeSpec
+	// ownAddress is set if the address was configured, and does not follow the connection.
+	ownAddress bool
+	log        zerolog.Logger
 	// beatNow and reportNow wake the node's two senders.
 	beatNow, reportNow chan struct{}
 
 	mu       sync.Mutex
 	standing standing
+	// addressStale means that the node is ours, but registered with another address. Its tasks are not affected.
+	addressStale bool
 	// mark has the highest round followed, by this agent or an earlier one.
 	mark runner.Mark
 	// epoch is ahead of the mark's while the journal may lack starts that the node made.
@@ -71,7 +76,7 @@ type task struct {
 
 func newNode(a *agent, spec model.NodeSpec) *node {
 	return &node{
-		agent: a, spec: spec, log: a.log.With().Str("node", spec.Name).Logger(),
+		agent: a, spec: spec, ownAddress: spec.Address != "", log: a.log.With().Str("node", spec.Name).Logger(),
 		beatNow: make(chan struct{}, 1), reportNow: make(chan struct{}, 1),
 		mark: runner.Mark{Node: spec.Name}, wantsFull: true, beatEvery: defaultHeartbeat,
 		tasks: map[runner.Key]*task{}, readers: map[cluster.TaskID]map[chan struct{}]bool{},
@@ -179,7 +184,7 @@ func (n *node) settle() {
 	if n.join.due {
 		wake(n.reportNow)
 	}
-	if n.standing == registered && !n.wasReady {
+	if n.standing == registered && !n.addressStale && !n.wasReady {
 		n.wasReady = true
 		n.agent.readied <- struct{}{}
 	}

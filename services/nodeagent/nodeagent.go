@@ -18,8 +18,9 @@ type Config struct {
 	NATS string
 	// DataDir keeps the agent's identity, its journal and the tasks' output. One agent may use it at a time.
 	DataDir string
-	Nodes   []model.NodeSpec
-	Log     zerolog.Logger
+	// Nodes that have no address get the local one of the connection to the broker.
+	Nodes []model.NodeSpec
+	Log   zerolog.Logger
 	// Ready, if set, is called once, when every node is registered to this agent and runs only what it should.
 	Ready func()
 }
@@ -32,6 +33,6 @@ func Run(ctx context.Context, config Config) error { return run(ctx, config) }
 func LocalNode() (model.NodeSpec, error) { return localNode() }
 
 // Supervise must be called first thing in main, and in TestMain. An agent starts its own
-// program again to be the parent of its tasks; in that process Supervise does so and exits.
-// In any other it returns at once.
+// program again to be the parent of its tasks, and to make their mounts. In those processes
+// Supervise does so and never returns. In any other it returns at once.
 func Supervise() { supervise() }

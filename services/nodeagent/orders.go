@@ -126,20 +126,23 @@ func (n *node) followFull(orders *nodelink.Orders) {
 
 // stand works out from full orders whose the node is, and whether it has to join.
 func (n *node) stand(orders *nodelink.Orders) {
-	was := n.standing
+	was, wasStale := n.standing, n.addressStale
 	switch {
 	case orders.Agent == "":
 		n.standing = absent
 	case orders.Agent != n.agent.id:
 		n.standing = taken
-	case orders.Hardware != nil && (!orders.Hardware.Equal(&n.spec.Hardware) || orders.Address != n.spec.Address):
+	case orders.Hardware != nil && !orders.Hardware.Equal(&n.spec.Hardware):
 		n.standing = outdated
 	default:
 		n.standing = registered
 	}
-	if n.standing != was {
+	n.addressStale = n.standing == registered && orders.Address != n.spec.Address
+	if n.standing != was || n.addressStale != wasStale {
 		n.join.last = time.Time{}
 		switch {
+		case n.addressStale:
+			n.log.Info().Str("was", orders.Address).Str("address", n.spec.Address).Msg("the node's address has changed; registering it again")
 		case n.standing == taken:
 			n.log.Error().Str("agent", orders.Agent).Msg("the node's name is taken by another agent; running nothing until it is free")
 		case n.standing == outdated:
@@ -152,7 +155,9 @@ func (n *node) stand(orders *nodelink.Orders) {
 	n.join.due = n.mustJoin() && !n.join.sending && time.Since(n.join.last) >= n.beatInterval()
 }
 
-func (n *node) mustJoin() bool { return n.standing == absent || n.standing == outdated }
+func (n *node) mustJoin() bool {
+	return n.standing == absent || n.standing == outdated || n.addressStale
+}
 
 // obey does what the orders say of one task.
 func (n *node) obey(ordered *nodelink.Task) {
@@ -179,9 +184,8 @@ func (n *node) obey(ordered *nodelink.Task) {
 		// It was placed on hardware that is not there. The join makes the matcher take it back.
 		return
 	default:
-		spec := runner.Spec{
-			Command: ordered.Command, Env: taskEnvironment(n.agent.baseEnv, n.spec, ordered), Workdir: ordered.Workdir, Grace: time.Duration(ordered.Grace),
-		}
+		spec := runner.Spec{Command: ordered.Command, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace)}
+		spec.Env, spec.PortVariables = taskEnvironment(n.agent.baseEnv, n.spec, ordered)
 		t.begin = func() { supervisor.Start(n.mark, key, spec) }
 	}
 	n.tasks[key] = t

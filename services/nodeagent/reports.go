@@ -70,10 +70,10 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 			if len(exit.StartError) > maxStartErrorBytes {
 				exit.StartError = exit.StartError[:maxStartErrorBytes/2] + "…" + exit.StartError[len(exit.StartError)-maxStartErrorBytes/2:]
 			}
-			proposals = append(proposals, &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, At: t.Ended, Exit: exit})
+			proposals = append(proposals, &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, Port: t.Port, At: t.Ended, Exit: exit})
 			ended = append(ended, t)
 		default:
-			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started})
+			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started, Port: t.Port})
 		}
 	}
 	if n.join.due && n.dropping == 0 {
@@ -123,7 +123,7 @@ func (n *node) heartbeat() (nodelink.Heartbeat, time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	beat := nodelink.Heartbeat{Node: n.spec.Name, Agent: n.agent.id, Round: n.mark.Round}
-	if n.wantsFull || n.standing == outdated || n.endOverdue() {
+	if n.wantsFull || n.standing == outdated || n.addressStale || n.endOverdue() {
 		beat.Round = 0
 	}
 	return beat, n.beatInterval()

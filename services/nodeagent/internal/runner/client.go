@@ -60,7 +60,7 @@ func (c *Client) Open(ctx context.Context, listener Listener) error {
 	lock, err := Lock(c.path(lockFile), os.O_CREATE)
 	if err == nil {
 		_, err = os.Stat(c.path(journalFile))
-		if _ = lock.Close(); errors.Is(err, fs.ErrNotExist) {
+		if Unlock(lock); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 	}

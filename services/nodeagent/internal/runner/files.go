@@ -33,8 +33,11 @@ func OutputRoot(dataDir string) string { return filepath.Join(dataDir, "output")
 func OutputPath(dataDir string, key Key) string {
 	const jobsPerDirectory = 10_000
 	clusterHash := cluster.HashOf(key.Cluster)
-	return filepath.Join(OutputRoot(dataDir), fmt.Sprintf("%x", clusterHash[:6]), key.Node,
-		strconv.FormatUint(uint64(key.Task.Job)/jobsPerDirectory, 10), key.Task.String()+".log")
+	group := strconv.FormatUint(key.Task.Job.Number()/jobsPerDirectory, 10)
+	if index, isChild := key.Task.Job.Index(); isChild {
+		group += fmt.Sprintf("/%s-%d", key.Task.Job.Parent(), index/jobsPerDirectory)
+	}
+	return filepath.Join(OutputRoot(dataDir), fmt.Sprintf("%x", clusterHash[:6]), key.Node, group, key.Task.String()+".log")
 }
 
 func nodeWorkdir(dataDir, node string) string { return filepath.Join(dataDir, "nodes", node, "work") }
@@ -112,4 +115,10 @@ func Lock(path string, flags int) (*os.File, error) {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
 	return file, nil
+}
+
+// Unlock ends a lock at once. After Close alone, a child of this process would have it until its exec.
+func Unlock(lock *os.File) {
+	_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN)
+	_ = lock.Close()
 }

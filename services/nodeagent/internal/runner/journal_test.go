@@ -15,8 +15,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 )
 
-func recordOf(job cluster.JobID) *record {
-	return &record{Status: Status{Key: Key{Node: "a", Cluster: "c", Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: job}}}}, Marker: "m"}
+func recordOf(job uint64) *record {
+	return &record{Status: Status{Key: Key{Node: "a", Cluster: "c", Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(job)}}}}, Marker: "m"}
 }
 
 func openJournal(t *testing.T, path, boot string) *journal {

@@ -25,6 +25,9 @@ import (
 // supervisorName, as a process's first argument, makes it a supervisor.
 const supervisorName = "berth-supervisor"
 
+// ownProgram works even after an upgrade has replaced the file.
+const ownProgram = "/proc/self/exe"
+
 // The descriptors that a supervisor is started with, after the standard three.
 const (
 	lockFD = 3 + iota
@@ -34,8 +37,11 @@ const (
 // canSupervise is set once this program has shown that it would act as a supervisor if started as one.
 var canSupervise atomic.Bool
 
-// Supervise runs this process as a supervisor and exits, if it was started as one.
+// Supervise does not return if this process was started as a supervisor, or to make a task's mounts.
 func Supervise() {
+	if len(os.Args) == 1 && os.Args[0] == mounterName {
+		runMounter()
+	}
 	if len(os.Args) != 2 || os.Args[0] != supervisorName {
 		canSupervise.Store(true)
 		return
@@ -62,8 +68,7 @@ func spawnSupervisor(dataDir string, lock, listener *os.File) error {
 	}
 	defer func() { _ = log.Close() }()
 	command := &exec.Cmd{
-		// This path works even after an upgrade has replaced the file.
-		Path: "/proc/self/exe", Args: []string{supervisorName, dataDir}, Dir: dir, Stderr: log,
+		Path: ownProgram, Args: []string{supervisorName, dataDir}, Dir: dir, Stderr: log,
 		// Tasks can read their parent's environment, so it has none of the agent's.
 		Env:         []string{},
 		ExtraFiles:  []*os.File{lock, listener},
@@ -157,12 +162,22 @@ func (s *supervisor) accept(listener net.Listener) {
 // heedLibcSignals stops ignoring the signals that C libraries keep for themselves. A program
 // started by posix_spawn, as make does it, ignores them, and package signal cannot change that.
 func heedLibcSignals() {
-	const first, last, ignore, maskBytes = 32, 34, 1, 8
-	for number := uintptr(first); number <= last; number++ {
-		var current, standard [4]uintptr // the kernel's sigaction, which begins with the handler
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, 0, uintptr(unsafe.Pointer(&current)), maskBytes, 0, 0)
+	const first, last, ignore = 32, 34, 1
+	for number := unix.Signal(first); number <= last; number++ {
+		var current sigaction
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), 0, uintptr(unsafe.Pointer(&current)), signalMaskBytes, 0, 0)
 		if errno == 0 && current[0] == ignore {
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, number, uintptr(unsafe.Pointer(&standard)), 0, maskBytes, 0, 0)
+			restoreDefaultAction(number)
 		}
 	}
+}
+
+// sigaction is the kernel's, which begins with the handler.
+type sigaction [4]uintptr
+
+const signalMaskBytes = 8
+
+func restoreDefaultAction(number unix.Signal) {
+	var standard sigaction
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&standard)), 0, signalMaskBytes, 0, 0)
 }

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// protocolVersion changes when an agent could no longer work with an older supervisor. Added fields do not change it.
-const protocolVersion = 1
+// protocolVersion changes when an agent could no longer work with an older supervisor.
+// An added field changes it only if ignoring the field would be wrong.
+const protocolVersion = 2
 
 // Key names a task in a data directory.
 type Key struct {
@@ -37,15 +39,20 @@ type Spec struct {
 	Env     map[string]string `json:"env"`
 	// Workdir is taken from the node's own work directory, unless it is absolute.
 	Workdir string        `json:"workdir,omitempty"`
-	Grace   time.Duration `json:"grace"`
+	Mounts  []model.Mount `json:"mounts,omitempty"`
+	// PortVariables, if there are any, are all set to one free TCP port.
+	PortVariables []string      `json:"port_variables,omitempty"`
+	Grace         time.Duration `json:"grace"`
 }
 
 // Status is what has become of a task. Ended is set only once its whole process tree is gone.
 type Status struct {
 	Key
 	Started cluster.Time `json:"started,omitempty"`
-	Ended   cluster.Time `json:"ended,omitempty"`
-	Exit    cluster.Exit `json:"exit,omitzero"`
+	// Port is the value of the spec's PortVariables. It is set with Started.
+	Port  int          `json:"port,omitempty"`
+	Ended cluster.Time `json:"ended,omitempty"`
+	Exit  cluster.Exit `json:"exit,omitzero"`
 }
 
 // Snapshot is all that a supervisor knows.

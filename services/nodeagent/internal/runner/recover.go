@@ -20,12 +20,12 @@ func (s *supervisor) recoverTasks() {
 		if r.Ended != 0 {
 			continue
 		}
-		t := &task{record: r, killed: true}
+		t := &task{record: r, port: r.Port, killed: true}
 		if s.journal.rebooted {
 			s.lose(t, "the task was lost when its node restarted")
 			continue
 		}
-		s.live[key] = t
+		s.live[key], s.ports.given[t.port] = t, true
 		remains = append(remains, &remnant{
 			task: t, marker: r.Marker, pipe: r.Pipe, outputPath: OutputPath(s.dataDir, key), known: map[processID]bool{r.Main: true},
 		})

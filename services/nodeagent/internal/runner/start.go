@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -41,13 +42,18 @@ func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 	t := &task{record: record{Status: Status{Key: key}}, grace: spec.Grace}
 	s.live[key] = t
 	go func() {
-		program, workdir, failure := resolve(spec, nodeWorkdir(s.dataDir, key.Node))
+		var program string
+		failure := chooseWorkdir(&spec, nodeWorkdir(s.dataDir, key.Node))
+		// With mounts, the paths mean something only once those are made.
+		if failure == (cluster.Exit{}) && len(spec.Mounts) == 0 {
+			program, failure = resolve(spec)
+		}
 		s.launches <- func() {
 			if stopped := t.Ended != 0; stopped {
 				return
 			}
 			if failure == (cluster.Exit{}) {
-				failure = s.launch(t, spec, program, workdir)
+				failure = s.launch(t, spec, program)
 			}
 			if failure != (cluster.Exit{}) {
 				s.note(key, failure.StartError)
@@ -58,9 +64,15 @@ func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 }
 
 // launch records the start and then forks. It returns the zero Exit if the process is running.
-func (s *supervisor) launch(t *task, spec Spec, program, workdir string) cluster.Exit {
+func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 	if limit := openFileLimit(); uint64(len(s.sessions))+spareDescriptors >= limit {
 		return startError(codeCannotRun, "node %s cannot run more than %d tasks: raise its agent's limit of %d open files", t.Node, len(s.sessions), limit)
+	}
+	if len(spec.PortVariables) > 0 {
+		var err error
+		if t.port, err = s.ports.pick(); err != nil {
+			return startError(codeCannotRun, "cannot find a free TCP port on node %s: %v", t.Node, err)
+		}
 	}
 	t.Marker = rand.Text()
 	if err := s.write(change{Mark: s.journal.marks[t.Node], Task: &t.record}); err != nil {
@@ -82,24 +94,41 @@ func (s *supervisor) launch(t *task, spec Spec, program, workdir string) cluster
 	defer func() { _ = unix.Close(output) }()
 	t.Pipe, t.output = link, startCapture(readEnd, path)
 
-	now := time.Now()
-	pid, err := syscall.ForkExec(program, spec.Command, &syscall.ProcAttr{
-		Dir: workdir, Env: environ(spec.Env, t.Marker), Sys: &syscall.SysProcAttr{Setsid: true},
+	attributes := &syscall.ProcAttr{
+		Dir: spec.Workdir, Env: environ(spec, t), Sys: &syscall.SysProcAttr{Setsid: true},
 		// The supervisor's own stdin is /dev/null.
 		Files: []uintptr{0, uintptr(output), uintptr(output)},
-	})
+	}
+	if len(spec.Mounts) > 0 {
+		return s.forkMounter(t, spec, attributes)
+	}
+	now := time.Now()
+	pid, err := syscall.ForkExec(program, spec.Command, attributes)
+	if err != nil {
+		return execFailure(spec, err)
+	}
+	s.forked(t, pid)
+	s.started(t, now)
+	return cluster.Exit{}
+}
+
+func execFailure(spec Spec, err error) cluster.Exit {
 	if errors.Is(err, fs.ErrNotExist) {
 		return startError(codeNotFound, "cannot run %q: its interpreter was not found", spec.Command[0])
-	} else if err != nil {
-		return startError(codeCannotRun, "cannot run %q: %v", spec.Command[0], err)
 	}
+	return startError(codeCannotRun, "cannot run %q: %v", spec.Command[0], err)
+}
+
+func (s *supervisor) forked(t *task, pid int) {
 	// Only this goroutine reaps, so the process is still there to be read.
 	main, _ := readProcess(pid)
-	t.Started, t.Main = cluster.TimeOf(now), processID{PID: pid, Ticks: main.Ticks}
-	s.sessions[pid] = t
+	t.Main, s.sessions[pid] = processID{PID: pid, Ticks: main.Ticks}, t
+}
+
+func (s *supervisor) started(t *task, at time.Time) {
+	t.Started, t.Port = cluster.TimeOf(at), t.port
 	_ = s.write(change{Task: &t.record})
 	s.tell(t)
-	return cluster.Exit{}
 }
 
 func openFileLimit() uint64 {
@@ -108,10 +137,13 @@ func openFileLimit() uint64 {
 	return limit.Cur
 }
 
-func environ(variables map[string]string, marker string) []string {
-	list := append(make([]string, 0, len(variables)+1), markerVariable+"="+marker)
-	for name, value := range variables {
-		if name != markerVariable {
+func environ(spec Spec, t *task) []string {
+	list := append(make([]string, 0, len(spec.Env)+len(spec.PortVariables)+1), markerVariable+"="+t.Marker)
+	for _, name := range spec.PortVariables {
+		list = append(list, name+"="+strconv.Itoa(t.port))
+	}
+	for name, value := range spec.Env {
+		if name != markerVariable && !slices.Contains(spec.PortVariables, name) {
 			list = append(list, name+"="+value)
 		}
 	}
@@ -119,22 +151,33 @@ func environ(variables map[string]string, marker string) []string {
 	return list
 }
 
-// resolve finds the workdir, and the program as a shell started there would.
-func resolve(spec Spec, nodeWorkdir string) (program, workdir string, failure cluster.Exit) {
+// chooseWorkdir makes the spec's workdir absolute.
+func chooseWorkdir(spec *Spec, nodeWorkdir string) cluster.Exit {
+	if filepath.IsAbs(spec.Workdir) {
+		return cluster.Exit{}
+	}
+	spec.Workdir = within(nodeWorkdir, spec.Workdir)
+	if err := os.MkdirAll(nodeWorkdir, 0o700); err != nil {
+		return workdirFailure(*spec, err)
+	}
+	return cluster.Exit{}
+}
+
+func workdirFailure(spec Spec, err error) cluster.Exit {
+	if len(spec.Mounts) > 0 {
+		return startError(codeCannotRun, "cannot use the workdir %q with the job's mounts in place: %v", spec.Workdir, err)
+	}
+	return startError(codeCannotRun, "cannot use the workdir %q: %v", spec.Workdir, err)
+}
+
+// resolve checks the workdir, and finds the program as a shell started there would.
+func resolve(spec Spec) (program string, failure cluster.Exit) {
 	if len(spec.Command) == 0 || spec.Command[0] == "" {
-		return "", "", startError(codeNotFound, "the command is empty")
+		return "", startError(codeNotFound, "the command is empty")
 	}
-	workdir = within(nodeWorkdir, spec.Workdir)
-	var err error
-	if !filepath.IsAbs(spec.Workdir) {
-		err = os.MkdirAll(nodeWorkdir, 0o700)
-	}
-	if err == nil {
-		// The added dot makes this fail for anything but a directory.
-		err = unix.Access(workdir+"/.", unix.X_OK)
-	}
-	if err != nil {
-		return "", "", startError(codeCannotRun, "cannot use the workdir %q: %v", workdir, err)
+	// The added dot makes this fail for anything but a directory.
+	if err := unix.Access(spec.Workdir+"/.", unix.X_OK); err != nil {
+		return "", workdirFailure(spec, err)
 	}
 
 	name := spec.Command[0]
@@ -148,7 +191,7 @@ func resolve(spec Spec, nodeWorkdir string) (program, workdir string, failure cl
 		}
 	}
 	for _, candidate := range candidates {
-		program = within(workdir, candidate)
+		program = within(spec.Workdir, candidate)
 		switch info, err := os.Stat(program); {
 		case errors.Is(err, fs.ErrPermission) && candidate == name:
 			failure = startError(codeCannotRun, "cannot run %q: permission denied", name)
@@ -158,10 +201,10 @@ func resolve(spec Spec, nodeWorkdir string) (program, workdir string, failure cl
 		case unix.Access(program, unix.X_OK) != nil:
 			failure = startError(codeCannotRun, "cannot run %q: %q is not executable", name, program)
 		default:
-			return program, workdir, cluster.Exit{}
+			return program, cluster.Exit{}
 		}
 	}
-	return "", "", failure
+	return "", failure
 }
 
 // within does not clean the path, as that would change what ".." means after a symbolic link.

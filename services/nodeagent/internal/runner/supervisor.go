@@ -40,6 +40,7 @@ type supervisor struct {
 	// sessions has the live tasks by the pid of their main process, which leads their session.
 	sessions map[int]*task
 	orphans  map[int]*orphan
+	ports    *portPicker
 	// sweepDue is set while a timer will call sweep.
 	sweepDue bool
 }
@@ -50,6 +51,12 @@ type task struct {
 	grace time.Duration
 	// output is nil while there is no pipe to read.
 	output *capture
+	// port is the one that it was given, if any.
+	port int
+	// mounting is set until the main process has become the task's program, or has failed to.
+	mounting bool
+	// failure is why it failed to, and replaces its exit.
+	failure cluster.Exit
 	// exited is set once the main process has been reaped.
 	exited bool
 	// killAt is when the grace ends; it is zero until the tree is told to go.
@@ -64,6 +71,7 @@ func newSupervisor(dataDir string, j *journal, log zerolog.Logger) *supervisor {
 	return &supervisor{
 		dataDir: dataDir, log: log, journal: j, calls: make(chan func(), 256), launches: make(chan func(), 256),
 		live: map[Key]*task{}, ending: map[*task]bool{}, sessions: map[int]*task{}, orphans: map[int]*orphan{},
+		ports: newPortPicker(ephemeralPorts()),
 	}
 }
 
@@ -157,6 +165,7 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 	}
 	delete(s.live, t.Key)
 	delete(s.ending, t)
+	delete(s.ports.given, t.port)
 	if s.sessions[t.Main.PID] == t {
 		delete(s.sessions, t.Main.PID)
 	}

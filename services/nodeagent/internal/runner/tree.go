@@ -100,8 +100,8 @@ func (s *supervisor) sweep() {
 	for t := range s.ending {
 		switch orphans := roots[t]; {
 		case len(orphans) == 0:
-			if t.exited && !unsure {
-				s.end(t, t.Exit)
+			if t.exited && !t.mounting && !unsure {
+				s.end(t, cmp.Or(t.failure, t.Exit))
 			}
 		case t.killed:
 			t.signal(f.trees(orphans...), unix.SIGKILL, true)

@@ -2,12 +2,14 @@ package main
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/cmd/berth/internal/dev"
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
@@ -19,14 +21,16 @@ func newAgentCommand() *cobra.Command {
 		Long: `Join this machine, or a fleet of simulated nodes, to a cluster and run its tasks.
 
 Tasks go on when the agent stops. Started again with the same data directory, it adopts them.`,
-		Example: `  berth agent --config ./cluster/agent.yaml --data-dir ./node --fleet examples/fleet.yaml`,
-		Args:    arguments(0, 0),
+		Example: `  berth agent --config ./cluster/agent.yaml --pool lab --zone b --label disk=nvme
+  berth agent --config ./cluster/agent.yaml --data-dir ./node --fleet examples/fleet.yaml`,
+		Args: arguments(0, 0),
 	}
 	addConfigFlag(cmd, &file, "agent.yaml")
 	cmd.Flags().StringVar(&dataDir, "data-dir", filepath.Join(filepath.Dir(client.DefaultDataDir()), "agent"), "where tasks' records and output are kept")
 	cmd.Flags().StringVar(&fleet, "fleet", "", "a file with a Fleet of nodes with simulated GPUs")
 	nodeFile := cmd.Flags().String("node-file", "", "for the local provider: be the node in this file, until it is removed")
 	_ = cmd.Flags().MarkHidden("node-file") // fails only for a flag that does not exist
+	described := addNodeFlags(cmd)
 	level := addLogLevelFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var agent config.Agent
@@ -35,6 +39,9 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		}
 		nodes, resources, err := readNodes(cmd, fleet)
 		if err != nil {
+			return err
+		}
+		if err := described.apply(cmd, nodes, fleet != ""); err != nil {
 			return err
 		}
 		if len(resources) > 0 {
@@ -52,4 +59,60 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		})
 	}
 	return cmd
+}
+
+// nodeFlags say what an agent cannot find out about its machine.
+type nodeFlags struct {
+	address, pool, zone, instanceType string
+	labels                            []string
+}
+
+func addNodeFlags(cmd *cobra.Command) *nodeFlags {
+	f := &nodeFlags{}
+	cmd.Flags().StringVar(&f.address, "address", "", "the host name or IP address at which a gang's other tasks reach this machine (default: the one from which it reaches the broker)")
+	cmd.Flags().StringVar(&f.pool, "pool", model.DefaultPool, "the node's pool")
+	cmd.Flags().StringVar(&f.zone, "zone", model.DefaultZone, "the node's zone")
+	cmd.Flags().StringVar(&f.instanceType, "instance-type", "local", "the node's instance type")
+	cmd.Flags().StringArrayVar(&f.labels, "label", nil, "give the node a label, as `KEY=VALUE` (repeatable)")
+	return f
+}
+
+// apply describes the local node. A fleet's nodes take only the address, as they all run on this machine.
+func (f *nodeFlags) apply(cmd *cobra.Command, nodes []model.NodeSpec, isFleet bool) error {
+	for _, flag := range []string{"pool", "zone", "instance-type", "label"} {
+		if isFleet && cmd.Flags().Changed(flag) {
+			return usagef("--%s describes this machine, and cannot go with --fleet; set it on the nodes in the fleet's file", flag)
+		}
+	}
+	labels := model.Labels{}
+	for _, label := range f.labels {
+		key, value, found := strings.Cut(label, "=")
+		if !found {
+			return usagef("--label: %q is not KEY=VALUE", label)
+		}
+		if _, twice := labels[key]; twice {
+			return usagef("--label: %q is given twice", key)
+		}
+		labels[key] = value
+	}
+	for i := range nodes {
+		node := &nodes[i]
+		if node.Address = f.address; !isFleet {
+			node.Pool, node.Zone, node.InstanceType, node.Labels = f.pool, f.zone, f.instanceType, labels
+		}
+		if problems := node.Validate(); len(problems) > 0 {
+			return nameNodeFlags(problems)
+		}
+	}
+	return nil
+}
+
+func nameNodeFlags(problems model.Problems) model.Problems {
+	flags := map[string]string{"address": "--address", "pool": "--pool", "zone": "--zone", "instance_type": "--instance-type", "labels": "--label"}
+	for i := range problems {
+		if field, _, _ := strings.Cut(problems[i].Path, "."); flags[field] != "" {
+			problems[i].Path = flags[field]
+		}
+	}
+	return problems
 }

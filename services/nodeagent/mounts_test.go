@@ -129,7 +129,7 @@ func TestATaskWithMountsIsAdoptedAndStopped(t *testing.T) {
 	asRootAndNot(t, func(t *testing.T, r *rig, _ int, restart func()) {
 		r.prepare("mkdir from to")
 		mount := r.mount("from", "to")
-		r.place(withMounts(r.script(1, escapees("")+`trap 'echo saved > to/state; exit 4' TERM; echo > ready; sleep 600 & wait`), mount))
+		r.place(withMounts(r.script(1, escapees("")+`trap 'echo saved > to/state; exit 4' TERM; `+sleeper), mount))
 		pids := r.escapees()
 		r.read("ready")
 		restart()

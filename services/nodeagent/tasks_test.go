@@ -122,6 +122,9 @@ func escapees(prelude string) string {
 	`
 }
 
+// sleeper writes "ready" only after its exec. Until then a child has its shell's trap, which swallows a SIGTERM.
+const sleeper = `sh -c 'echo > ready; exec sleep 600' & wait`
+
 func (r *rig) escapees() []int { return []int{r.pid("child"), r.pid("daemon"), r.pid("scrubbed")} }
 
 func assertGone(t *testing.T, pids ...int) {
@@ -137,7 +140,7 @@ func TestStopSendsSIGTERMToTheWholeTreeAndNoOther(t *testing.T) {
 	r.startAgent()
 	r.place(r.script(1, "(setsid sh -c 'echo $$ > other; exec sleep 600' &); await never"))
 	other := r.pid("other")
-	r.place(r.script(2, escapees("")+`trap 'echo saved; exit 0' TERM; printf half; echo > ready; sleep 600 & wait`))
+	r.place(r.script(2, escapees("")+`trap 'echo saved; exit 0' TERM; printf half; `+sleeper))
 	pids := r.escapees()
 	r.read("ready")
 

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -191,26 +192,30 @@ func TestAnAgentDescribesItsMachineAndChangesItsAddress(t *testing.T) {
 	}
 }
 
-func TestTheExamplesOfAGangAndOfMounts(t *testing.T) {
-	t.Parallel()
+func startOnExampleFleet(t *testing.T) *harness.Cluster {
+	t.Helper()
 	fleet, err := os.ReadFile("../examples/fleet.yaml")
 	require.NoError(t, err)
-	c := harness.Start(t, string(fleet))
+	return harness.Start(t, string(fleet))
+}
 
-	t.Run("gang", func(t *testing.T) {
-		job := c.Await(c.Submit("-f", "../examples/gang.yaml"), model.Succeeded)
-		assert.Len(t, job.Attempts, 2)
-		assert.Regexp(t, `attempt 2: node 0 of 2, with 8 GPUs, meets at 127\.0\.0\.1:\d{5}`, c.Must("logs", job.ID))
-	})
-	t.Run("mounts", func(t *testing.T) {
-		probe := []string{"--mount", "true"}
-		if os.Geteuid() != 0 {
-			probe = append([]string{"--map-root-user"}, probe...)
-		}
-		if output, err := exec.CommandContext(t.Context(), "unshare", probe...).CombinedOutput(); err != nil {
-			t.Skipf("this system allows no mount namespace: %v: %s", err, output)
-		}
-		assert.Equal(t, "/mnt/passwd\n/mnt is read-only", c.Must("run", "-f", "../examples/mounts.yaml"))
-		assert.NoFileExists(t, "/mnt/passwd")
-	})
+func TestTheGangExample(t *testing.T) {
+	t.Parallel()
+	c := startOnExampleFleet(t)
+	job := c.Await(c.Submit("-f", "../examples/gang.yaml"), model.Succeeded)
+	assert.Len(t, job.Attempts, 2)
+	assert.Regexp(t, `attempt 2: node 0 of 2, with 8 GPUs, meets at 127\.0\.0\.1:\d{5}`, c.Must("logs", job.ID))
+}
+
+func TestTheMountsExample(t *testing.T) {
+	t.Parallel()
+	probe := []string{"--mount", "true"}
+	if os.Geteuid() != 0 {
+		probe = append([]string{"--map-root-user"}, probe...)
+	}
+	if output, err := exec.CommandContext(t.Context(), "unshare", probe...).CombinedOutput(); errors.As(err, new(*exec.ExitError)) {
+		t.Skipf("this system allows no mount namespace: %s", output)
+	}
+	assert.Equal(t, "/mnt/passwd\n/mnt is read-only", startOnExampleFleet(t).Must("run", "-f", "../examples/mounts.yaml"))
+	assert.NoFileExists(t, "/mnt/passwd")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -81,7 +82,7 @@ func (s *shell) lead(ctx context.Context) error {
 			state.Advance(now)
 			reports, retry := calls.follow(ctx, state, now)
 			decided, review := core.Decide(state, now)
-			proposals, wake = append(reports, decided...), min(retry, review)
+			proposals, wake = slices.Concat(reports, decided), min(retry, review)
 		})
 		if sent.due(proposals, now) {
 			if err := bus.Retry(ctx, s.config.Log, "propose", func() error { return s.proposer.Propose(ctx, proposals...) }); err != nil {

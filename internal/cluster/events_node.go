@@ -20,7 +20,12 @@ func (e *NodeJoined) apply(s *State, _ string) error {
 	switch {
 	case old == nil:
 		s.addNode(e.Spec, e.Agent)
-	case old.Equal(&e.Spec.Hardware):
+	case SameMachine(old.Hardware, &e.Spec.Hardware):
+		if !old.Equal(&e.Spec.Hardware) {
+			s.leaveGroup(old)
+			old.Labels = e.Spec.Labels
+			s.joinGroup(old)
+		}
 		old.Agent, old.Address, old.Lost = e.Agent, e.Spec.Address, false
 		old.refresh()
 	default:

@@ -78,23 +78,37 @@ func (s *State) addNode(spec model.NodeSpec, agent string) *Node {
 	n := &Node{NodeSpec: spec, Agent: agent, Ordinal: s.nodesJoined, DrainDeadline: Never, LastUsed: s.Now}
 	n.Free, n.Settled = EmptyRoom(&n.Hardware), EmptyRoom(&n.Hardware)
 	s.nodesJoined++
-	if at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Equal(&spec.Hardware) }); at >= 0 {
+	s.Nodes[n.Name] = n
+	s.joinGroup(n)
+	return n
+}
+
+func (s *State) joinGroup(n *Node) {
+	if at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Equal(&n.Hardware) }); at >= 0 {
 		s.Groups[at].add(n)
 	} else {
-		s.addGroup(spec.Hardware).add(n)
+		s.addGroup(n.Hardware).add(n)
 	}
-	s.Nodes[n.Name] = n
 	n.refresh()
-	return n
+}
+
+func (s *State) leaveGroup(n *Node) {
+	group := n.Group
+	if group.remove(n); len(group.Nodes) == 0 {
+		s.Groups = without(s.Groups, group)
+	}
+	n.idle, n.freeGPUs = 0, 0
+}
+
+// SameMachine reports whether the two differ in their labels at most, which may change while tasks run.
+func SameMachine(a model.Hardware, b *model.Hardware) bool {
+	a.Labels = b.Labels
+	return a.Equal(b)
 }
 
 // removeNode detaches the node. A gang that is still stopping elsewhere may keep pointing at it.
 func (s *State) removeNode(n *Node) {
-	group := n.Group
-	group.remove(n)
-	if len(group.Nodes) == 0 {
-		s.Groups = without(s.Groups, group)
-	}
+	s.leaveGroup(n)
 	s.Draining = without(s.Draining, n)
 	for _, r := range n.Reservations {
 		r.Nodes = without(r.Nodes, n)

@@ -19,7 +19,7 @@ func (c *Core) join(p *cluster.JoinNode) {
 	case n.Lost:
 	case n.Agent != p.Agent || n.Equal(&p.Spec.Hardware) && n.Address == p.Spec.Address:
 		return
-	case n.Equal(&p.Spec.Hardware):
+	case cluster.SameMachine(n.Hardware, &p.Spec.Hardware):
 	case len(liveTasks(n)) > 0:
 		c.lose(n, "its hardware changed")
 		return

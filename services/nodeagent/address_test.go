@@ -10,7 +10,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 )
 
-func TestAChangedAddressIsRegisteredAndTasksGoOn(t *testing.T) {
+func TestAChangedAddressOrLabelIsRegisteredAndTasksGoOn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	stop := r.startAgent()
@@ -24,7 +24,7 @@ func TestAChangedAddressIsRegisteredAndTasksGoOn(t *testing.T) {
 	r.place(placedMeanwhile)
 	r.with(func() { r.refusesJoins = true })
 	moved := testNode
-	moved.Address = "localhost"
+	moved.Address, moved.Labels = "localhost", map[string]string{"rack": "7"}
 	ready, _ := r.launchAgent(moved)
 	assert.Equal(t, cluster.Exit{}, r.ended(2).Exit, "a task starts while the old address is registered")
 	assert.Equal(t, "localhost\n", r.output(2))

@@ -38,8 +38,8 @@ type node struct {
 
 	mu       sync.Mutex
 	standing standing
-	// addressStale means that the node is ours, but registered with another address. Its tasks are not affected.
-	addressStale bool
+	// detailsStale means that the node is ours, but registered with another address or other labels. Its tasks are not affected.
+	detailsStale bool
 	// mark has the highest round followed, by this agent or an earlier one.
 	mark runner.Mark
 	// epoch is ahead of the mark's while the journal may lack starts that the node made.
@@ -184,7 +184,7 @@ func (n *node) settle() {
 	if n.join.due {
 		wake(n.reportNow)
 	}
-	if n.standing == registered && !n.addressStale && !n.wasReady {
+	if n.standing == registered && !n.detailsStale && !n.wasReady {
 		n.wasReady = true
 		n.agent.readied <- struct{}{}
 	}

@@ -126,23 +126,23 @@ func (n *node) followFull(orders *nodelink.Orders) {
 
 // stand works out from full orders whose the node is, and whether it has to join.
 func (n *node) stand(orders *nodelink.Orders) {
-	was, wasStale := n.standing, n.addressStale
+	was, wasStale := n.standing, n.detailsStale
 	switch {
 	case orders.Agent == "":
 		n.standing = absent
 	case orders.Agent != n.agent.id:
 		n.standing = taken
-	case orders.Hardware != nil && !orders.Hardware.Equal(&n.spec.Hardware):
+	case orders.Hardware != nil && !cluster.SameMachine(*orders.Hardware, &n.spec.Hardware):
 		n.standing = outdated
 	default:
 		n.standing = registered
 	}
-	n.addressStale = n.standing == registered && orders.Address != n.spec.Address
-	if n.standing != was || n.addressStale != wasStale {
+	n.detailsStale = n.standing == registered && (orders.Address != n.spec.Address || orders.Hardware != nil && !orders.Hardware.Equal(&n.spec.Hardware))
+	if n.standing != was || n.detailsStale != wasStale {
 		n.join.last = time.Time{}
 		switch {
-		case n.addressStale:
-			n.log.Info().Str("was", orders.Address).Str("address", n.spec.Address).Msg("the node's address has changed; registering it again")
+		case n.detailsStale:
+			n.log.Info().Str("was", orders.Address).Str("address", n.spec.Address).Msg("the node's address or labels have changed; registering it again")
 		case n.standing == taken:
 			n.log.Error().Str("agent", orders.Agent).Msg("the node's name is taken by another agent; running nothing until it is free")
 		case n.standing == outdated:
@@ -156,7 +156,7 @@ func (n *node) stand(orders *nodelink.Orders) {
 }
 
 func (n *node) mustJoin() bool {
-	return n.standing == absent || n.standing == outdated || n.addressStale
+	return n.standing == absent || n.standing == outdated || n.detailsStale
 }
 
 // obey does what the orders say of one task.

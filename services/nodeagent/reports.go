@@ -123,7 +123,7 @@ func (n *node) heartbeat() (nodelink.Heartbeat, time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	beat := nodelink.Heartbeat{Node: n.spec.Name, Agent: n.agent.id, Round: n.mark.Round}
-	if n.wantsFull || n.standing == outdated || n.addressStale || n.endOverdue() {
+	if n.wantsFull || n.standing == outdated || n.detailsStale || n.endOverdue() {
 		beat.Round = 0
 	}
 	return beat, n.beatInterval()

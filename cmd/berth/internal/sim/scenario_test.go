@@ -133,6 +133,10 @@ func (s *story) do(command, rest string) {
 		s.propose(&cluster.DeleteResource{Request: s.request("user"), Kind: words[0], Name: words[1]})
 	case "lose":
 		s.input.Silent = words
+	case "label": // label n-0 key value
+		node := s.state.Nodes[words[0]].NodeSpec
+		node.Labels = model.Labels{words[1]: words[2]}
+		s.join(node)
 	case "rejoin":
 		s.join(s.state.Nodes[rest].NodeSpec)
 	case "ledger": // ledger down, ledger up

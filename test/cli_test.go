@@ -11,8 +11,10 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/test/internal/harness"
 )
@@ -23,21 +25,40 @@ nodes:
   - {name: small, count: 2, zone: a, gpus: 2, gpu_model: L4, gpu_memory: 24GiB, cpus: 8, memory: 32GiB}
 `
 
-// TestCLI runs each script against a cluster of its own, so job ids start at 1.
-func TestCLI(t *testing.T) {
+func TestCLI(t *testing.T) { runScripts(t, filepath.Join("testdata", "cli"), scriptFleet) }
+
+// runScripts runs each script against a cluster of its own, so job ids start at 1. The scripts find the examples where users do.
+func runScripts(t *testing.T, dir, fleet string) {
+	t.Helper()
+	examples, err := filepath.Abs(examplesDir)
+	require.NoError(t, err)
 	testscript.Run(t, testscript.Params{
-		Dir:  filepath.Join("testdata", "cli"),
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits, "interrupt": scriptInterrupt},
+		Dir:  dir,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits, "interrupt": scriptInterrupt, "await": scriptAwait},
 		Setup: func(env *testscript.Env) error {
 			script, ok := env.T().(testing.TB)
 			if !ok {
 				return errors.New("the script is not run by a test")
 			}
-			env.Setenv("BERTH_CONTEXT", harness.Start(script, scriptFleet).ContextFile)
+			env.Setenv("BERTH_CONTEXT", harness.Start(script, fleet).ContextFile)
 			env.Setenv("PATH", filepath.Dir(harness.Binary)+string(filepath.ListSeparator)+env.Getenv("PATH"))
-			return nil
+			return os.CopyFS(filepath.Join(env.WorkDir, "examples"), os.DirFS(examples))
 		},
 	})
+}
+
+// scriptAwait is "await PATTERN berth ARGUMENT…". It repeats the command until a line of its stdout matches.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(20 * time.Millisecond) {
+		ts.Check(ts.Exec(args[1], args[2:]...))
+		if pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("gave up waiting for %s", pattern)
+		}
+	}
 }
 
 // scriptExits is "exits STATUS berth ARGUMENT…".

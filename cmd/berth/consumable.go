@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,9 @@ func newAdjustCommand(verb, short string, sign int64) *cobra.Command {
 			return usagef("%q is not a number of units, from 1 up", args[1])
 		}
 		c, err := berth.AdjustConsumable(cmd.Context(), args[0], sign*units)
-		switch {
+		switch problems, refused := errors.AsType[model.Problems](err); {
+		case refused:
+			return usagef("%s", problems[0].Message)
 		case noteStored(cmd, "consumable "+verb, err):
 			return nil
 		case err != nil:

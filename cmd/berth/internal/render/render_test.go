@@ -137,6 +137,12 @@ p       b       40.0%  0.00h       0.00h   0.00h    0      1     0             0
 	}, false)))
 }
 
+func TestRatiosNearZeroCanBeToldApart(t *testing.T) {
+	table := written(t, render.Budgets([]model.BudgetStatus{{Name: "a", Ratio: 0.00012345}, {Name: "b", Ratio: 0.0000321}}, false))
+	assert.Contains(t, table, " 0.000123 ")
+	assert.Contains(t, table, " 3.21e-05 ")
+}
+
 func TestAnEventIsOneLine(t *testing.T) {
 	e := event.New()
 	e.SetType(events.JobFailed)

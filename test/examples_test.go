@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -29,22 +31,21 @@ func TestBatchExamples(t *testing.T) {
 	runScripts(t, "testdata/examples/batch", readFile(t, "../examples/batch/fleet.yaml"))
 }
 
-// A test names an example by its path, outside comments.
+// A test names an example outside comments: by its path, or by its folder and its name as two strings.
 func TestEveryExampleIsRunByATest(t *testing.T) {
 	comment := regexp.MustCompile(`(?m)^\s*(#|//).*`)
-	var sources strings.Builder
-	for _, path := range filesBelow(t, ".") {
-		if strings.HasSuffix(path, "_test.go") || strings.HasSuffix(path, ".txtar") {
-			sources.WriteString(comment.ReplaceAllString(readFile(t, path), ""))
+	unused := filesBelow(t, examplesDir)
+	require.NotEmpty(t, unused)
+	for _, file := range filesBelow(t, ".") {
+		if !strings.HasSuffix(file, "_test.go") && !strings.HasSuffix(file, ".txtar") {
+			continue
 		}
-	}
-	examples := filesBelow(t, examplesDir)
-	require.NotEmpty(t, examples)
-	var unused []string
-	for _, path := range examples {
-		if !strings.Contains(sources.String(), strings.TrimPrefix(path, "../")) {
-			unused = append(unused, path)
-		}
+		source := comment.ReplaceAllString(readFile(t, file), "")
+		unused = slices.DeleteFunc(unused, func(example string) bool {
+			folder, name := filepath.Split(example)
+			return strings.Contains(source, strings.TrimPrefix(example, "../")) ||
+				strings.Contains(source, strconv.Quote(folder)) && strings.Contains(source, strconv.Quote(name))
+		})
 	}
 	assert.Empty(t, unused)
 }

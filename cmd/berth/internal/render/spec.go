@@ -77,14 +77,14 @@ func retryText(retry *model.Retry) string {
 	if retry == nil {
 		return ""
 	}
-	text := "up to " + Count(retry.Attempts, "attempt")
+	parts := []string{"up to " + Count(retry.Attempts, "attempt")}
 	if pauses := settings("backoff", optional(retry.Backoff), "max_backoff", optional(retry.MaxBackoff)); pauses != "" {
-		text += ", " + pauses
+		parts[0] += ", " + pauses
 	}
 	for _, rule := range retry.Rules {
-		text += fmt.Sprintf("; %s on %s", rule.Action, cmp.Or(settings("exit code", rule.ExitCode, "reason", rule.Reason), "any failure"))
+		parts = append(parts, fmt.Sprintf("%s on %s", rule.Action, cmp.Or(settings("exit code", rule.ExitCode, "reason", rule.Reason), "any failure")))
 	}
-	return text
+	return strings.Join(parts, "; ")
 }
 
 func resourcesText(r *model.Resources) string {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -63,12 +64,13 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 
 // nodeFlags say what an agent cannot find out about its machine.
 type nodeFlags struct {
-	address, pool, zone, instanceType string
-	labels                            []string
+	name, address, pool, zone, instanceType string
+	labels                                  []string
 }
 
 func addNodeFlags(cmd *cobra.Command) *nodeFlags {
 	f := &nodeFlags{}
+	cmd.Flags().StringVar(&f.name, "name", "", "the node's name (default: the host name)")
 	cmd.Flags().StringVar(&f.address, "address", "", "the host name or IP address at which a gang's other tasks reach this machine (default: the one from which it reaches the broker)")
 	cmd.Flags().StringVar(&f.pool, "pool", model.DefaultPool, "the node's pool")
 	cmd.Flags().StringVar(&f.zone, "zone", model.DefaultZone, "the node's zone")
@@ -79,7 +81,7 @@ func addNodeFlags(cmd *cobra.Command) *nodeFlags {
 
 // apply describes the local node. A fleet's nodes take only the address, as they all run on this machine.
 func (f *nodeFlags) apply(cmd *cobra.Command, nodes []model.NodeSpec, isFleet bool) error {
-	for _, flag := range []string{"pool", "zone", "instance-type", "label"} {
+	for _, flag := range []string{"name", "pool", "zone", "instance-type", "label"} {
 		if isFleet && cmd.Flags().Changed(flag) {
 			return usagef("--%s describes this machine, and cannot go with --fleet; set it on the nodes in the fleet's file", flag)
 		}
@@ -98,6 +100,7 @@ func (f *nodeFlags) apply(cmd *cobra.Command, nodes []model.NodeSpec, isFleet bo
 	for i := range nodes {
 		node := &nodes[i]
 		if node.Address = f.address; !isFleet {
+			node.Name = cmp.Or(f.name, node.Name)
 			node.Pool, node.Zone, node.InstanceType, node.Labels = f.pool, f.zone, f.instanceType, labels
 		}
 		if problems := node.Validate(); len(problems) > 0 {
@@ -108,7 +111,7 @@ func (f *nodeFlags) apply(cmd *cobra.Command, nodes []model.NodeSpec, isFleet bo
 }
 
 func nameNodeFlags(problems model.Problems) model.Problems {
-	flags := map[string]string{"address": "--address", "pool": "--pool", "zone": "--zone", "instance_type": "--instance-type", "labels": "--label"}
+	flags := map[string]string{"name": "--name", "address": "--address", "pool": "--pool", "zone": "--zone", "instance_type": "--instance-type", "labels": "--label"}
 	for i := range problems {
 		if field, _, _ := strings.Cut(problems[i].Path, "."); flags[field] != "" {
 			problems[i].Path = flags[field]

@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -116,12 +118,16 @@ func clusterProblems(cmd *cobra.Command, documents []manifest.Document, known mo
 	for _, p := range known {
 		taken[place(p)] = true
 	}
-	batch := rehearsal{berth: berth}
-	for _, document := range documents {
-		_, problems, err := batch.next(ctx, document.Job)
-		if err != nil {
-			break
-		}
+	_, err = berth.DryRunBatch(ctx, specsOf(documents))
+	refused, _ := errors.AsType[model.Problems](err)
+	byDocument := map[string]model.Problems{}
+	for _, p := range refused {
+		job, path, _ := strings.Cut(p.Path, ".")
+		p.Path = path
+		byDocument[job] = append(byDocument[job], p)
+	}
+	for i, document := range documents {
+		problems := byDocument[fmt.Sprintf("jobs[%d]", i)]
 		// All else is judged by these three.
 		if document.Undecoded("queue") || document.Undecoded("definition") || document.Undecoded("unbudgeted") {
 			continue
@@ -130,6 +136,14 @@ func clusterProblems(cmd *cobra.Command, documents []manifest.Document, known mo
 		found = append(found, slices.DeleteFunc(document.Locate(problems), func(p model.Problem) bool { return taken[place(p)] })...)
 	}
 	return found
+}
+
+func specsOf(documents []manifest.Document) []*model.JobSpec {
+	specs := make([]*model.JobSpec, len(documents))
+	for i, document := range documents {
+		specs[i] = document.Job
+	}
+	return specs
 }
 
 // resolveLast puts the id of the user's newest job for each dependency on "last", unless an earlier job of the file has that name.

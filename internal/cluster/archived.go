@@ -11,14 +11,16 @@ type Archived struct {
 	model.Job
 	// Succeeded is left out for an array that succeeded as a whole.
 	Succeeded IndexSet `json:"succeeded_set,omitzero"`
-	Skipped   IndexSet `json:"skipped_set,omitzero"`
+	// Skipped and Dropped children have no record.
+	Skipped IndexSet `json:"skipped_set,omitzero"`
+	Dropped IndexSet `json:"dropped_set,omitzero"`
 }
 
 // Archived is for a finished job.
 func (j *Job) Archived() Archived {
 	archived := Archived{Job: j.Status()}
 	if j.Array != nil {
-		archived.Succeeded, archived.Skipped = j.Result().Succeeded, j.Array.Skipped
+		archived.Succeeded, archived.Skipped, archived.Dropped = j.Result().Succeeded, j.Array.Skipped, j.Array.Dropped
 	}
 	return archived
 }
@@ -61,7 +63,7 @@ func (j *Job) EndedChild(index int) model.Job {
 		child.State = model.Succeeded
 	case a.Skipped.Has(index):
 		child.State, child.Reason = model.Failed, skippedReason()
-	case a.Closed != nil:
+	case a.Dropped.Has(index):
 		child.State, child.Reason = a.Closed.State, a.Closed.Reason
 	default:
 		child.State = model.Failed

@@ -19,6 +19,8 @@ type Array struct {
 	Cancelled                        int
 	// Closed is set once the children that were not jobs yet have been ended together. The array ends the same way.
 	Closed *Ending
+	// Dropped are those children.
+	Dropped IndexSet
 
 	// taken has the indices that are or were jobs, or have ended.
 	taken IndexSet
@@ -237,7 +239,7 @@ func (s *State) closeArray(parent *Job, ending Ending) {
 	a.Closed = &ending
 	s.pending.put(parent.PendingDeadline(), parent, false)
 	// All are taken first, so that none is put in line or counted as skipped meanwhile.
-	var unborn IndexSet
+	unborn := &a.Dropped
 	for index := range a.Size {
 		if !a.taken.Has(index) {
 			a.take(index)

@@ -51,6 +51,17 @@ func (v *View) Unborn(array *cluster.Job, index int) model.Job {
 	return status
 }
 
+// WhyUnborn explains such a child. One that only waits for its turn stands as the child in line does.
+func (v *View) WhyUnborn(array *cluster.Job, index int) model.Explanation {
+	e := Past(v.Unborn(array, index))
+	e.WaitedSeconds = float64(v.now-array.Submitted) / 1000
+	if front := array.Array.Front; front != nil && e.State == model.Queued {
+		inLine := v.Why(front)
+		e.Preferences, e.Standing = inLine.Preferences, inLine.Standing
+	}
+	return e
+}
+
 func concurrencyReason(array *cluster.Job) model.Reason {
 	limit := array.Spec.ArrayConcurrency
 	return model.Reason{Code: model.ReasonConcurrency, Message: fmt.Sprintf("the array may have %d live %s at once", limit, plural(limit, "child", "children"))}
@@ -58,7 +69,11 @@ func concurrencyReason(array *cluster.Job) model.Reason {
 
 // blockedReason is for one child of an array, or with an index of -1 for the job as a whole.
 func (v *View) blockedReason(j *cluster.Job, index int) model.Reason {
-	return awaitedReason(v.state.Awaited(j, index, mostAwaited), j.Unmet)
+	reason := awaitedReason(v.state.Awaited(j, index, mostAwaited), j.Unmet)
+	if index < 0 && j.Unmet == 0 {
+		reason.Message = strings.Replace(reason.Message, "it waits for", "each child waits for its counterpart in", 1)
+	}
+	return reason
 }
 
 func awaitedReason(awaited []cluster.JobID, count int) model.Reason {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -97,8 +98,8 @@ func Past(job model.Job) model.Explanation {
 	return e
 }
 
-// DryRun says what would become of a job if it were submitted now.
-func (v *View) DryRun(user string, job admit.Job) model.Explanation {
+// DryRun says what would become of a job if it were submitted now, together with some earlier ones that it may depend on.
+func (v *View) DryRun(user string, job admit.Job, earlier []admit.Job) model.Explanation {
 	j := v.state.Draft(user, job.Spec, job.Policy, v.now)
 	e := v.Why(j)
 	e.Job = ""
@@ -107,6 +108,16 @@ func (v *View) DryRun(user string, job admit.Job) model.Explanation {
 	}
 	if awaited := v.state.Awaited(j, 0, mostAwaited); len(awaited) > 0 {
 		return model.Explanation{State: model.Blocked, Reason: new(awaitedReason(awaited, len(awaited))), Preferences: e.Preferences}
+	}
+	var names []string
+	for _, d := range job.Spec.DependsOn {
+		if id, _ := cluster.ParseJobID(d.Job); id >= v.state.NextJob() {
+			names = append(names, earlier[id.Number()-v.state.NextJob().Number()].Spec.Name)
+		}
+	}
+	if len(names) > 0 {
+		reason := &model.Reason{Code: model.ReasonDependency, Message: "it waits for " + strings.Join(names, ", ") + " in this submission to succeed"}
+		return model.Explanation{State: model.Blocked, Reason: reason, Preferences: e.Preferences}
 	}
 	if p := v.planner.Decide(j, true); p != nil {
 		e.Selection = new(v.state.Selection(j, &p.Placement, v.Skipped(j, p.Option), v.now))
@@ -167,6 +178,11 @@ func (v *View) estimate(j *cluster.Job, position int) (cluster.Time, string) {
 	}
 	if j.Claim != nil || v.planner.Decide(j, !v.state.LedgerSilent()) != nil {
 		return v.now, "there is room for it, or room can be made"
+	}
+	for _, option := range v.planner.Order(j) {
+		if o := &j.Shape.Options[option]; v.planner.Barred(j, option) == plan.ReservationAhead && position == 1 && !v.planner.Viable(j) {
+			return v.state.Reservations[o.Reservation].Start, "when the reservation " + o.Reservation + " opens"
+		}
 	}
 	if j.Hold == nil && position > 1 || j.Account != nil && v.state.LedgerSilent() {
 		return 0, ""

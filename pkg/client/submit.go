@@ -46,6 +46,12 @@ func (c *Client) DryRun(ctx context.Context, spec *model.JobSpec) (DryRun, error
 	return call[DryRun](ctx, c, post("/jobs/dry-run", spec))
 }
 
+// DryRunBatch is DryRun for several jobs, which may depend on one another. Each is judged as if the others took no room.
+func (c *Client) DryRunBatch(ctx context.Context, specs []*model.JobSpec) ([]DryRun, error) {
+	answer, err := call[struct{ Jobs []DryRun }](ctx, c, post("/jobs/batch/dry-run", map[string]any{"jobs": specs}))
+	return answer.Jobs, err
+}
+
 func submit[T any](ctx context.Context, c *Client, r request, key string) (T, error) {
 	var answer T
 	if strings.ContainsFunc(key, unicode.IsControl) {

@@ -41,7 +41,11 @@ func (m *Moment) UnmarshalText(text []byte) error {
 		*m = Moment{In: in}
 		return nil
 	}
-	at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(written, " ", "T", 1)))
+	standard := strings.ToUpper(strings.Replace(written, " ", "T", 1))
+	at, err := time.Parse(time.RFC3339, standard)
+	if err != nil {
+		at, err = time.Parse("2006-01-02T15:04:05-0700", standard) // as "date +%FT%T%z" writes it
+	}
 	if err != nil {
 		return fmt.Errorf("%.64q is neither a time with a zone, such as 2027-01-31T09:00:00Z, nor a duration such as 6h", written)
 	}

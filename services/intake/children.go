@@ -36,7 +36,7 @@ func inState(state *cluster.State, view *explain.View, id cluster.JobID) (job mo
 	case state.Unborn(id):
 		return view.Unborn(array, index), true
 	default:
-		return array.EndedChild(index), array.Array.Skipped.Has(index)
+		return array.EndedChild(index), array.Array.Skipped.Has(index) || array.Array.Dropped.Has(index)
 	}
 }
 
@@ -92,7 +92,7 @@ func (s *server) listChildren(ctx context.Context, in *listInput, at cursor) (*r
 				next.Job = e.id
 				return
 			case archived != nil && in.mayBe(archived.ChildState(index)):
-				e.job, e.final = archived.Child(index), archived.Skipped.Has(index)
+				e.job, e.final = archived.Child(index), archived.Skipped.Has(index) || archived.Dropped.Has(index)
 			case archived == nil && in.mayBe(childState(array, index)):
 				e.job, e.final = inState(state, view, e.id)
 			default:

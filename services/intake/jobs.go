@@ -114,6 +114,8 @@ func (s *server) explainJob(ctx context.Context, in *jobInput) (*result[model.Ex
 	s.state.peek(func(state *cluster.State) {
 		if job := state.Job(id); job != nil {
 			why = new(viewOf(state).Why(job))
+		} else if index, _ := id.Index(); state.Unborn(id) {
+			why = new(viewOf(state).WhyUnborn(state.Job(id.Parent()), index))
 		}
 	})
 	if why != nil {

@@ -126,10 +126,10 @@ func (r *outputReader) next(ctx context.Context) (reply nodelink.OutputReply, li
 	}
 	giveUp := time.Now().Add(limit)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		var lost bool
+		var lost, gone bool
 		r.state.peek(func(state *cluster.State) {
 			node := state.Nodes[r.node]
-			live, lost = state.LiveTask(r.request.Task) != nil, node == nil || node.Lost
+			live, gone, lost = state.LiveTask(r.request.Task) != nil, node == nil, node != nil && node.Lost
 		})
 		reply, err = r.ask(ctx)
 		switch awaited := r.follow && live; {
@@ -140,6 +140,8 @@ func (r *outputReader) next(ctx context.Context) (reply nodelink.OutputReply, li
 		case ctx.Err() != nil:
 		case !r.internal.NATS.IsConnected():
 			return reply, live, nats.ErrReconnectBufExceeded
+		case gone:
+			return reply, live, failf(http.StatusGone, "output_gone", "the output of job %s was on node %s, which has left the cluster", r.request.Task.Job, r.node)
 		case lost || time.Now().After(giveUp):
 			return reply, live, failf(http.StatusBadGateway, "node_unreachable",
 				"the output of job %s is on node %s, whose agent does not answer", r.request.Task.Job, r.node)

@@ -28,6 +28,10 @@ func (s *server) routeSubmissions(api huma.API) {
 		id: "dry-run", method: http.MethodPost, path: "/jobs/dry-run", summary: "Say what would become of a job, and store nothing",
 		body: model.JobSpec{},
 	}, s.dryRun)
+	register(api, route{
+		id: "dry-run-batch", method: http.MethodPost, path: "/jobs/batch/dry-run", summary: "Say what would become of several jobs, and store nothing",
+		body: batch{},
+	}, s.dryRunBatch)
 }
 
 // created is 201, or 200 for a repeat.
@@ -125,24 +129,45 @@ func (s *server) dryRun(ctx context.Context, _ *struct{}) (*result[client.DryRun
 	if err != nil {
 		return nil, err
 	}
-	user := callerOf(ctx).user
-	past, err := s.pastOf(ctx, user, []*model.JobSpec{spec})
+	runs, err := s.rehearse(ctx, []*model.JobSpec{spec}, refusedJob)
 	if err != nil {
 		return nil, err
 	}
-	var answer client.DryRun
+	return resultOf(runs[0], nil)
+}
+
+type dryRuns struct {
+	Jobs []client.DryRun `json:"jobs"`
+}
+
+func (s *server) dryRunBatch(ctx context.Context, _ *struct{}) (*result[dryRuns], error) {
+	specs, err := bodyOf(ctx, decodeBatch)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := s.rehearse(ctx, specs, refused)
+	return resultOf(dryRuns{runs}, err)
+}
+
+func (s *server) rehearse(ctx context.Context, specs []*model.JobSpec, refuse func(*cluster.Refusal) *failure) (runs []client.DryRun, err error) {
+	user := callerOf(ctx).user
+	past, err := s.pastOf(ctx, user, specs)
+	if err != nil {
+		return nil, err
+	}
 	var refusal *cluster.Refusal
-	err = s.state.read(ctx, func(state *cluster.State) {
-		var admitted []admit.Job
-		if admitted, refusal = admit.Jobs(state, now(state), user, []*model.JobSpec{spec}, past); refusal != nil {
-			return
+	s.state.peek(func(state *cluster.State) {
+		var jobs []admit.Job
+		view := viewOf(state)
+		jobs, refusal = admit.Jobs(state, now(state), user, specs, past)
+		for i, job := range jobs {
+			runs = append(runs, client.DryRun{
+				Explanation: view.DryRun(user, job, jobs[:i]), Warnings: warningsOf(view, state.Draft(user, job.Spec, job.Policy, now(state))),
+			})
 		}
-		view, job := viewOf(state), admitted[0]
-		answer.Explanation = view.DryRun(user, job)
-		answer.Warnings = warningsOf(view, state.Draft(user, job.Spec, job.Policy, now(state)))
 	})
 	if refusal != nil {
-		return nil, refusedJob(refusal)
+		return nil, refuse(refusal)
 	}
-	return resultOf(answer, err)
+	return runs, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/client"
-	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 const keyUsage = "idempotency key: the same key and job never make a second job"
@@ -66,10 +65,7 @@ never meets a shell unless it names one.`,
 // submitJobs adds all of the jobs or none, and points a refusal at their lines.
 func submitJobs(ctx context.Context, berth *client.Client, documents []manifest.Document, key string) (jobs []client.Submitted, err error) {
 	key = cmp.Or(key, rand.Text())
-	specs := make([]*model.JobSpec, len(documents))
-	for i, document := range documents {
-		specs[i] = document.Job
-	}
+	specs := specsOf(documents)
 	if len(specs) == 1 {
 		jobs = make([]client.Submitted, 1)
 		jobs[0], err = berth.Submit(ctx, specs[0], key)

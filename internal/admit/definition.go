@@ -78,7 +78,7 @@ func byField(base, over *model.Resources) *model.Resources {
 var (
 	// wholeReference is an argument that is a reference, alone or as an option's value.
 	wholeReference = regexp.MustCompile(`^([-+\w.]+=)?Ref::([\w.-]+)$`)
-	anyReference   = regexp.MustCompile(`Ref::(\w+(?:[.-]\w+)*)`)
+	anyReference   = regexp.MustCompile(`(?:^|[^\w:])Ref::(\w+(?:[.-]\w+)*)`)
 )
 
 // substituted puts the parameters into the command. Each stays inside one argument, and is not read again.
@@ -99,9 +99,8 @@ func substituted(ps *model.Problems, command []string, parameters map[string]str
 		}
 		// Inside a longer text, such as a script, a value could become code.
 		for _, m := range anyReference.FindAllStringSubmatch(argument, -1) {
-			if _, given := parameters[m[1]]; given {
-				ps.Add(field, fmt.Sprintf(`make it an argument of its own, as in [sh, -c, 'echo "$1"', sh, "Ref::%s"]`, m[1]), "Ref::%s is inside a longer argument", m[1])
-			}
+			hint := fmt.Sprintf(`make it an argument of its own, as in [sh, -c, 'echo "$1"', sh, "Ref::%s"]; text that is meant as it stands can be a parameter's value`, m[1])
+			ps.Add(field, hint, "Ref::%s is inside a longer argument", m[1])
 		}
 	}
 	return command

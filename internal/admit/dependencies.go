@@ -108,6 +108,16 @@ func (r *Resolver) resolve(ps *model.Problems, spec *model.JobSpec) (past []clus
 		if d.Type = cmp.Or(d.Type, model.DependsOnAll); d.Job == "" {
 			continue
 		}
+		if d.Type == model.DependsSequential && d.Job == spec.Name {
+			d.Job = ""
+			continue
+		}
+		if d.Type == model.DependsSequential {
+			// It stands for two: that job as a whole, and the order of the children.
+			d.Type = model.DependsOnAll
+			spec.DependsOn = append(spec.DependsOn, model.Dependency{Type: model.DependsSequential})
+			d = &spec.DependsOn[i]
+		}
 		refuse := func(hint, format string, args ...any) {
 			ps.Add(fmt.Sprintf("depends_on[%d].job", i), hint, format, args...)
 		}

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/tidwall/btree"
 
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -187,8 +190,12 @@ func (s *State) endChild(parent *Job, index int, state model.JobState) {
 			s.satisfy(watcher, e.parent.ID.Child(e.index), e.state)
 		}
 		delete(a.watchers, e.index)
-		if a.sequential && e.index+1 < a.Size {
-			pass(e.parent, e.index+1)
+		switch next := e.index + 1; {
+		case !a.sequential || next == a.Size || a.taken.Has(next):
+		case e.state == model.Succeeded:
+			pass(e.parent, next)
+		default:
+			s.skipChildren(e.parent, span(next, a.Size))
 		}
 		for _, follower := range a.followers {
 			if !follower.State.Finished() {
@@ -238,19 +245,54 @@ func (s *State) closeArray(parent *Job, ending Ending) {
 	a := parent.Array
 	a.Closed = &ending
 	s.pending.put(parent.PendingDeadline(), parent, false)
-	// All are taken first, so that none is put in line or counted as skipped meanwhile.
-	unborn := &a.Dropped
-	for index := range a.Size {
-		if !a.taken.Has(index) {
-			a.take(index)
-			unborn.add(index)
+	a.Dropped = *span(0, a.Size).minus(&a.taken)
+	if ending.State == model.Cancelled {
+		a.Cancelled += a.Dropped.Len()
+	}
+	s.endTogether(parent, &a.Dropped)
+	for _, follower := range a.followers {
+		s.skipChildren(follower, &a.Dropped)
+	}
+}
+
+// skipChildren ends the children with these indices that are not jobs yet, and all that wait
+// for them. It works on whole sets, so that a million cost little more than one.
+func (s *State) skipChildren(parent *Job, indices *IndexSet) {
+	type skip struct {
+		parent  *Job
+		indices *IndexSet
+	}
+	for work := []skip{{parent, indices}}; len(work) > 0; work[0], work = (skip{}), work[1:] {
+		a := work[0].parent.Array
+		skipped := work[0].indices.minus(&a.taken)
+		if skipped.Len() == 0 {
+			continue
+		}
+		if a.sequential {
+			skipped = span(skipped.next(0), a.Size).minus(&a.taken)
+		}
+		a.Skipped.addAll(skipped)
+		s.endTogether(work[0].parent, skipped)
+		for _, follower := range a.followers {
+			work = append(work, skip{follower, skipped})
 		}
 	}
-	for index := unborn.next(0); index >= 0; index = unborn.next(index + 1) {
-		if len(a.followers) > 0 || a.watchers[index] != nil {
-			s.endChild(parent, index, ending.State)
-		} else {
-			a.record(index, ending.State)
+}
+
+// endTogether records that children which were never jobs have not succeeded, and tells the jobs that depend on single ones.
+func (s *State) endTogether(parent *Job, indices *IndexSet) {
+	a := parent.Array
+	a.taken.addAll(indices)
+	a.Unsuccessful.addAll(indices)
+	if a.ready != nil {
+		a.ready = a.ready.minus(indices)
+	}
+	for _, index := range slices.Sorted(maps.Keys(a.watchers)) {
+		if indices.Has(index) {
+			for _, watcher := range a.watchers[index] {
+				s.satisfy(watcher, parent.ID.Child(index), model.Failed)
+			}
+			delete(a.watchers, index)
 		}
 	}
 	s.refreshArray(parent)

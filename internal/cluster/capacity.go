@@ -17,8 +17,11 @@ func (s *State) RateOn(meter model.Meter, h *model.Hardware, need Need) model.Mi
 	if t == nil || t.Weight == nil {
 		return amount
 	}
-	return (amount**t.Weight + model.One - 1) / model.One
+	return min((amount**t.Weight+model.One-1)/model.One, mostRate)
 }
+
+// mostRate is the largest amount that can be written and read again.
+const mostRate = 1_000_000_000 * model.One
 
 // Rate is what the job would be charged for a placement.
 func (s *State) Rate(j *Job, p *Placement) model.Milli {
@@ -26,7 +29,7 @@ func (s *State) Rate(j *Job, p *Placement) model.Milli {
 	for i := range p.Slots {
 		rate += s.RateOn(j.Shape.Meter, &s.Nodes[p.Slots[i].Node].Hardware, p.Slots[i].Need())
 	}
-	return rate
+	return min(rate, mostRate)
 }
 
 // UsesPool reports whether a queue's jobs may run in a pool.
@@ -67,18 +70,22 @@ func (s *State) serves(p *Policy, g *Group) bool {
 }
 
 // holdBack follows every change of the capacity, and of which leaves have live jobs.
-func (p *Policy) holdBack() {
-	if p.Running.Max = Unlimited; p.Spec.HoldBack == 0 {
-		return
+func (p *Policy) holdBack() { p.Running.Max = p.Usable(p.Capacity.Rate) }
+
+// Usable is how much of a capacity the policy would not hold back, or Unlimited.
+func (p *Policy) Usable(capacity model.Milli) int64 {
+	if p.Spec.HoldBack == 0 {
+		return Unlimited
 	}
 	active := 0
 	for _, leaf := range p.Leaves {
 		active += min(leaf.Account.LiveJobs, 1)
 	}
-	if active < len(p.Leaves) {
-		kept := math.Pow(float64(p.Spec.HoldBack)/100, float64(max(active, 1)))
-		p.Running.Max = int64(p.Capacity.Rate) - int64(math.Round(kept*float64(p.Capacity.Rate)))
+	if active == len(p.Leaves) {
+		return Unlimited
 	}
+	kept := math.Pow(float64(p.Spec.HoldBack)/100, float64(max(active, 1)))
+	return int64(capacity) - int64(math.Round(kept*float64(capacity)))
 }
 
 // Metered returns what a policy's accounts have been counting, or "" if they have no use and no live job.

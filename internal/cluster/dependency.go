@@ -195,15 +195,15 @@ func (s *State) follow(j *Job, leaders []link) {
 		}
 	}
 	a.offer(0, true)
-	for _, l := range leaders {
-		if l.live != nil && l.live.Array.Succeeded.Len()+l.live.Array.Unsuccessful.Len() == 0 {
-			continue
+	for i, l := range leaders {
+		succeeded := a.leaders[i]
+		for index := succeeded.next(0); index >= 0; index = succeeded.next(index + 1) {
+			a.offer(index, true)
 		}
-		for index := range a.Size {
-			succeeded := l.live == nil && l.result.Succeeded.Has(index) || l.live != nil && l.live.Array.Succeeded.Has(index)
-			if (l.live == nil || l.live.Array.Ended(index)) && a.offer(index, succeeded) {
-				s.endChild(j, index, model.Failed)
-			}
+		if l.live == nil {
+			s.skipChildren(j, span(0, a.Size).minus(succeeded))
+		} else {
+			s.skipChildren(j, &l.live.Array.Unsuccessful)
 		}
 	}
 }

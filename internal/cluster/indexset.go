@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"math/bits"
@@ -36,6 +37,38 @@ func (s *IndexSet) remove(index int) {
 		s.bits[index/8] &^= 1 << (index % 8)
 		s.size--
 	}
+}
+
+// span returns the indices from first up to, and not including, end.
+func span(first, end int) *IndexSet {
+	s := &IndexSet{bits: bytes.Repeat([]byte{0xff}, (end+7)/8)}
+	if end%8 != 0 {
+		s.bits[end/8] = 1<<(end%8) - 1
+	}
+	if clear(s.bits[:first/8]); first < end {
+		s.bits[first/8] &= 0xff << (first % 8)
+		s.size = end - first
+		return s
+	}
+	return &IndexSet{}
+}
+
+func (s *IndexSet) addAll(other *IndexSet) {
+	s.bits = append(s.bits, make([]byte, max(len(other.bits)-len(s.bits), 0))...)
+	for at, eight := range other.bits {
+		s.size += bits.OnesCount8(eight &^ s.bits[at])
+		s.bits[at] |= eight
+	}
+}
+
+// minus returns the indices that the other set does not have.
+func (s *IndexSet) minus(other *IndexSet) *IndexSet {
+	rest := &IndexSet{bits: bytes.Clone(s.bits), size: s.size}
+	for at := range min(len(s.bits), len(other.bits)) {
+		rest.size -= bits.OnesCount8(rest.bits[at] & other.bits[at])
+		rest.bits[at] &^= other.bits[at]
+	}
+	return rest
 }
 
 // next returns the lowest index that is at least from, or -1.

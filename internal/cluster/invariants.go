@@ -188,7 +188,9 @@ func (c *checker) checkAttempt(a *Attempt) {
 }
 
 func (c *checker) checkNode(n, want *Node) {
-	within := func(r *Room) bool { return r.CPUs >= 0 && r.Memory >= 0 && r.CardsWith(0) == len(r.Cards) }
+	within := func(r *Room) bool {
+		return r.Tasks >= 0 && r.CPUs >= 0 && r.Memory >= 0 && r.CardsWith(0) == len(r.Cards)
+	}
 	c.require(within(&want.Free), "node %s has given out more than it has: %+v is left", n.Name, want.Free)
 	c.require(n.Earmarks > 0 || within(&want.Settled), "node %s has promised more than it has: %+v is left", n.Name, want.Settled)
 	c.require(reflect.DeepEqual(n.Free, want.Free) && reflect.DeepEqual(n.Settled, want.Settled) &&

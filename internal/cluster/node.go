@@ -66,6 +66,7 @@ func (n *Node) refresh() {
 	n.Available.Set(&n.Free)
 	n.Available.CPUs = min(n.Free.CPUs, max(n.Settled.CPUs, 0))
 	n.Available.Memory = min(n.Free.Memory, max(n.Settled.Memory, 0))
+	n.Available.Tasks = min(n.Free.Tasks, n.Settled.Tasks)
 	n.SettledShares = 0
 	for i, settled := range n.Settled.Cards {
 		n.SettledShares += max(settled, 0)

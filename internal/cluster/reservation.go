@@ -39,7 +39,7 @@ func (r *Reservation) Overlaps(other *Reservation) bool {
 
 // Suits reports whether the reservation could have a group's nodes. Those of a managed pool come and go, so it cannot.
 func (r *Reservation) Suits(g *Group) bool {
-	return g.InstanceType == r.Spec.InstanceType && (r.Spec.Zone == "" || g.Zone == r.Spec.Zone) && !g.In.Managed()
+	return g.InstanceType == r.Spec.InstanceType && (r.Spec.Zone == "" || g.Zone == r.Spec.Zone) && g.In.Enabled() && !g.In.Managed()
 }
 
 // Allows reports whether a user's job that spends from a budget, or from none, may use the reservation.

@@ -44,16 +44,21 @@ type Room struct {
 	Cards  []Share
 	CPUs   model.Milli
 	Memory model.Size
+	// Tasks bounds how many run at once, however little each asks for.
+	Tasks int
 }
 
 // EmptyRoom is all that such a node has.
 func EmptyRoom(h *model.Hardware) Room {
-	return Room{Cards: slices.Repeat([]Share{WholeCard(h)}, h.GPUs), CPUs: h.CPUs, Memory: h.Memory}
+	const leastTasks, tasksPerCPU = 1024, 16
+	tasks := max(leastTasks, int(h.CPUs/model.One)*tasksPerCPU)
+	return Room{Tasks: tasks, Cards: slices.Repeat([]Share{WholeCard(h)}, h.GPUs), CPUs: h.CPUs, Memory: h.Memory}
 }
 
 // Set copies other into r, and reuses r's storage.
 func (r *Room) Set(other *Room) {
 	r.Cards, r.CPUs, r.Memory = append(r.Cards[:0], other.Cards...), other.CPUs, other.Memory
+	r.Tasks = other.Tasks
 }
 
 // Take subtracts the slot.
@@ -67,6 +72,7 @@ func (r *Room) add(slot *Slot, sign int64) {
 		r.Cards[card] += slot.Share * Share(sign)
 	}
 	r.CPUs += slot.CPUs * model.Milli(sign)
+	r.Tasks += int(sign)
 	r.Memory += slot.Memory * model.Size(sign)
 }
 
@@ -83,7 +89,7 @@ func (r *Room) CardsWith(share Share) int {
 
 // Meets reports whether some choice of cards gives the need.
 func (r *Room) Meets(need Need) bool {
-	return r.CPUs >= need.CPUs && r.Memory >= need.Memory && (need.Cards == 0 || r.CardsWith(need.Share) >= need.Cards)
+	return r.Tasks > 0 && r.CPUs >= need.CPUs && r.Memory >= need.Memory && (need.Cards == 0 || r.CardsWith(need.Share) >= need.Cards)
 }
 
 // Contains reports whether the slot's very devices are left.
@@ -93,7 +99,7 @@ func (r *Room) Contains(slot *Slot) bool {
 			return false
 		}
 	}
-	return r.CPUs >= slot.CPUs && r.Memory >= slot.Memory
+	return r.Tasks > 0 && r.CPUs >= slot.CPUs && r.Memory >= slot.Memory
 }
 
 // GPUs adds up what is left of the cards, each rounded down to a thousandth.

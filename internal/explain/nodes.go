@@ -28,6 +28,7 @@ var verdicts = [fit.Verdicts]struct{ code, one, several string }{
 	fit.BusyGPUs:           {"free_gpus", "has too few free GPUs", "have too few free GPUs"},
 	fit.BusyCPUs:           {"free_cpus", "has too few free CPUs", "have too few free CPUs"},
 	fit.BusyMemory:         {"free_memory", "has too little free memory", "have too little free memory"},
+	fit.BusyTasks:          {"tasks", "runs as many tasks as it may", "run as many tasks as they may"},
 	fit.Claimed:            {"claimed", "is claimed by a job that is about to start", "are claimed by jobs that are about to start"},
 	fit.Held:               {"held", "is held for another job", "are held for other jobs"},
 	fit.Fits:               {"fits", "fits", "fit"},
@@ -88,7 +89,7 @@ func shortage(s *fit.Survey) (model.ReasonCode, string) {
 		return model.ReasonPoolDisabled, detail
 	case s.Option.Reservation != "" || open < count && s.Counts[fit.Reserved] > 0:
 		return model.ReasonReservation, detail
-	case enoughInTotal && open > 0:
+	case enoughInTotal && open > s.Counts[fit.BusyTasks]:
 		return model.ReasonFragmented, detail
 	}
 	return model.ReasonCapacity, detail

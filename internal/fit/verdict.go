@@ -31,6 +31,7 @@ const (
 	BusyGPUs
 	BusyCPUs
 	BusyMemory
+	BusyTasks
 	Claimed
 	Held
 	Fits
@@ -109,6 +110,8 @@ func judge(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
 		return BusyCPUs
 	case n.Free.Memory < need.Memory:
 		return BusyMemory
+	case n.Free.Tasks <= 0:
+		return BusyTasks
 	}
 	return Claimed
 }

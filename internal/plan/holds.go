@@ -231,7 +231,7 @@ func (p *Planner) prospectOf(r *rights, n *cluster.Node, need cluster.Need) pros
 
 // helps reports whether a slot has any of what the room is short of.
 func helps(room *cluster.Room, need cluster.Need, slot *cluster.Slot) bool {
-	return len(slot.GPUs) > 0 && room.CardsWith(need.Share) < need.Cards ||
+	return room.Tasks <= 0 || len(slot.GPUs) > 0 && room.CardsWith(need.Share) < need.Cards ||
 		slot.CPUs > 0 && room.CPUs < need.CPUs || slot.Memory > 0 && room.Memory < need.Memory
 }
 

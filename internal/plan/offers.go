@@ -42,14 +42,22 @@ func (p *Planner) Growth(j *cluster.Job, option int) []Offer {
 		return nil
 	}
 	return keep(p.Offers(j, option), func(o Offer) bool {
-		return !p.state.Overpriced(o.In, &o.Hardware) && p.pays(j, option, &o.Hardware, o.Need) && !p.shortBesideHoldBack(j, option, o)
+		return !p.state.Overpriced(o.In, &o.Hardware) && p.pays(j, option, &o.Hardware, o.Need) &&
+			!p.outgrows(j, option, o, func(l *cluster.Limit) int64 { return p.Spare(j, l) })
 	})
 }
 
-// shortBesideHoldBack leaves out the one limit that new nodes would raise.
-func (p *Planner) shortBesideHoldBack(j *cluster.Job, option int, o Offer) bool {
+// outgrows reports whether an offer needs more than is left of a limit. New nodes raise what a policy
+// does not hold back, so that is judged as with the pool at its largest.
+func (p *Planner) outgrows(j *cluster.Job, option int, o Offer, left func(*cluster.Limit) int64) bool {
 	for _, d := range p.state.DrawsOn(nil, j, &o.Hardware, o.Need, j.Shape.Options[option].Count) {
-		if d.Limit.Kind != cluster.PolicyHoldBack && p.Spare(j, d.Limit) < d.Amount {
+		room := left(d.Limit)
+		if d.Limit.Kind == cluster.PolicyHoldBack && d.Limit.Max != cluster.Unlimited {
+			policy, size, whole := j.Account.Budget.Policy, p.state.SizeOf(o.In), cluster.Option{WholeNode: true}
+			more := model.Milli(max(o.In.Spec.MaxNodes-(size.Nodes-size.Coming-size.Retiring), 0))
+			room += policy.Usable(policy.Capacity.Rate+more*p.state.RateOn(j.Shape.Meter, &o.Hardware, whole.NeedOn(&o.Hardware))) - d.Limit.Max
+		}
+		if room < d.Amount {
 			return true
 		}
 	}

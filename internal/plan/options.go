@@ -190,6 +190,6 @@ func (p *Planner) OptionStuck(j *cluster.Job, option int) bool {
 	return fit.LargestDomain(fits, (*cluster.Group).OpenNodes) < j.Shape.Options[option].Count &&
 		!slices.ContainsFunc(p.Offers(j, option), func(o Offer) bool {
 			return !j.Unbudgeted() && o.In.Setback(o.InstanceType, o.Zone) == nil && !p.state.Overpriced(o.In, &o.Hardware) &&
-				p.Oversized(j, option, &o.Hardware, o.Need) == nil
+				!p.outgrows(j, option, o, (*cluster.Limit).Capacity)
 		})
 }

@@ -16,7 +16,7 @@ const (
 	DependsOnAll DependencyType = "all"
 	// DependsNToN makes each child wait for the child with the same index in another array of the same size.
 	DependsNToN DependencyType = "n_to_n"
-	// DependsSequential makes each child wait for the one before it. It names no job.
+	// DependsSequential makes each child wait for the one before it. It needs no job; one that it names is waited for as a whole.
 	DependsSequential DependencyType = "sequential"
 )
 
@@ -59,8 +59,6 @@ func (j *JobSpec) checkArray(ps *Problems) {
 			ps.Add(field("type"), "use all, n_to_n or sequential", "%q is not a type of dependency", d.Type)
 		case perChild && single:
 			ps.Add(field("type"), "give the job an array size, or use all", "%s is for arrays, and the job is not one", d.Type)
-		case d.Type == DependsSequential && d.Job != "":
-			ps.Add(field("job"), "remove it, and list that job as a dependency of its own", "sequential orders the array's own children, and names no job")
 		case d.Type != DependsSequential && d.Job == "":
 			ps.Add(field("job"), "give a job's id or name", "a job is required")
 		}

@@ -118,6 +118,7 @@ func (j *JobSpec) checkLimits(ps *Problems) {
 	if j.Order != "" && j.Order != OrderDeclared && j.Order != OrderCheapest && j.Order != OrderFastest {
 		ps.Add("order", "use declared, cheapest or fastest", "%q is not an order", j.Order)
 	}
+	ps.checkMoment("deadline", j.Deadline)
 	ps.checkPositiveDuration("expected_runtime", j.ExpectedRuntime)
 	if ps.checkMoney("max_cost", j.MaxCost); j.MaxCost != nil && *j.MaxCost == 0 {
 		ps.Add("max_cost", "give a larger amount, or leave it out for no limit", "it must be more than 0")

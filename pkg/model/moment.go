@@ -35,7 +35,6 @@ func (m Moment) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (m *Moment) UnmarshalText(text []byte) error {
-	const firstYear, lastYear = 1971, 2200
 	written := strings.TrimSpace(string(text))
 	if in, err := ParseDuration(written); err == nil {
 		*m = Moment{In: in}
@@ -46,12 +45,21 @@ func (m *Moment) UnmarshalText(text []byte) error {
 	if err != nil {
 		at, err = time.Parse("2006-01-02T15:04:05-0700", standard) // as "date +%FT%T%z" writes it
 	}
-	if err != nil {
+	if err != nil || at.IsZero() {
 		return fmt.Errorf("%.64q is neither a time with a zone, such as 2027-01-31T09:00:00Z, nor a duration such as 6h", written)
-	}
-	if at.Year() < firstYear || at.Year() > lastYear {
-		return fmt.Errorf("%s is not between the years %d and %d", written, firstYear, lastYear)
 	}
 	*m = Moment{Time: at}
 	return nil
+}
+
+// checkMoment keeps a time within what the cluster can count with. Decoding has no such limit, so that whatever was stored can be read.
+func (ps *Problems) checkMoment(path string, m *Moment) {
+	const firstYear, lastYear = 1971, 2200
+	if m == nil {
+		return
+	}
+	ps.checkDuration(path, &m.In)
+	if year := m.Time.UTC().Year(); !m.Time.IsZero() && (year < firstYear || year > lastYear) {
+		ps.Add(path, "give a nearer time", "%s is not between the years %d and %d in UTC", m, firstYear, lastYear)
+	}
 }

@@ -51,7 +51,8 @@ func (r *Reservation) Validate() Problems {
 	if r.Zone != "" {
 		ps.checkDottedName("zone", r.Zone)
 	}
-	if r.End == nil {
+	ps.checkMoment("start", r.Start)
+	if ps.checkMoment("end", r.End); r.End == nil {
 		ps.Add("end", "give a time such as 2027-02-01T00:00:00Z, or a duration from now", "an end is required")
 	}
 	if slices.Contains(r.Users, "") {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/plan"
@@ -78,6 +79,15 @@ func (p *plannedPool) floor() int {
 	return max(p.Spec.MinNodes, p.Warm)
 }
 
+// failedSince is when the provider last failed to start such a node, or 0 if it has not since an instant. Asking in this
+// order gives every kind a turn, even if the backoff of one ends while the provider hangs on another.
+func (p *plannedPool) failedSince(h *model.Hardware, since cluster.Time) cluster.Time {
+	if setback := p.Setback(h.InstanceType, h.Zone); setback != nil && setback.At >= since {
+		return setback.At
+	}
+	return 0
+}
+
 func (d *decision) wakeBy(t cluster.Time) {
 	if t > d.now {
 		d.wake = min(d.wake, t)
@@ -138,12 +148,21 @@ func (d *decision) launch(p *plannedPool, h model.Hardware) *plannedNode {
 // fill brings a pool up to its minimum or desired size, with the first type and zone that can be had.
 // It does not while a job waits for room in the pool, or it would take that room.
 func (d *decision) fill(p *plannedPool) {
+	// After this long a failure no longer keeps a kind from being the first to be tried.
+	const forgiven = model.Duration(time.Hour)
+	var kinds []model.Hardware
 	for _, instanceType := range p.Spec.InstanceTypes {
 		for _, zone := range p.Zones() {
-			h, known := d.state.Template(p.Pool, instanceType, zone)
-			for known && p.crowded == 0 && p.active() < p.floor() && d.mayStart(p, &h) && p.Takes(p.size, &h, 1) {
-				d.launch(p, h)
+			if h, known := d.state.Template(p.Pool, instanceType, zone); known {
+				kinds = append(kinds, h)
 			}
+		}
+	}
+	since := d.now.Add(-forgiven)
+	slices.SortStableFunc(kinds, func(a, b model.Hardware) int { return cmp.Compare(p.failedSince(&a, since), p.failedSince(&b, since)) })
+	for _, h := range kinds {
+		for p.crowded == 0 && p.active() < p.floor() && d.mayStart(p, &h) && p.Takes(p.size, &h, 1) {
+			d.launch(p, h)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/fit"
 	"github.com/berth-scheduler/berth/internal/plan"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // serveWaiting finds room for each waiting job, on the nodes that are coming or on new ones. Queues go by
@@ -31,11 +32,11 @@ func (d *decision) serveWaiting() {
 
 func (d *decision) serveCohort(cohort *cluster.Cohort) {
 	first := cohort.First
-	var choices []choice
+	var choices []*choice
 	for _, option := range d.planner.Order(first) {
 		for _, offer := range d.planner.Growth(first, option) {
 			pool := d.pools[slices.IndexFunc(d.pools, func(p *plannedPool) bool { return p.Pool == offer.In })]
-			choices = append(choices, choice{Offer: offer, pool: pool, option: &first.Shape.Options[option]})
+			choices = append(choices, &choice{Offer: offer, pool: pool, option: &first.Shape.Options[option]})
 		}
 	}
 	for j := range cohort.All() {
@@ -62,23 +63,28 @@ type choice struct {
 
 // serve takes nodes that are coming anyway before it asks for any. Otherwise a job that had
 // moved on to a later preference would ask for the first again whenever its backoff ended.
-func (d *decision) serve(j *cluster.Job, choices []choice) bool {
+func (d *decision) serve(j *cluster.Job, choices []*choice) bool {
 	var crowded *plannedPool
 	var lacked int
 	for _, mayLaunch := range []bool{false, true} {
-		for i := range choices {
-			c := &choices[i]
+		if mayLaunch {
+			choices = slices.SortedStableFunc(slices.Values(choices), func(a, b *choice) int {
+				return cmp.Compare(a.pool.failedSince(&a.Hardware, j.WaitingSince), b.pool.failedSince(&b.Hardware, j.WaitingSince))
+			})
+		}
+		for _, c := range choices {
 			draws := d.state.DrawsOn(nil, j, &c.Hardware, c.Need, c.option.Count)
 			if !d.limitsAllow(j, draws) {
 				continue
 			}
 			nodes := d.nodesFor(j, c)
-			if missing := c.option.Count - len(nodes); missing > 0 {
+			spare, heldBack := d.nodesToHoldBack(j, c, draws)
+			if missing := max(c.option.Count-len(nodes), spare); missing > 0 {
 				if !mayLaunch || !d.mayStart(c.pool, &c.Hardware) {
 					continue
 				}
 				if !c.pool.Takes(c.pool.size, &c.Hardware, missing) {
-					if crowded == nil {
+					if crowded == nil && spare == 0 {
 						crowded, lacked = c.pool, max(c.pool.size.Nodes+missing-c.pool.Spec.MaxNodes, 1)
 						want(nodes)
 					}
@@ -88,7 +94,9 @@ func (d *decision) serve(j *cluster.Job, choices []choice) bool {
 					nodes = append(nodes, d.launch(c.pool, c.Hardware))
 				}
 			}
-			d.give(c, nodes, draws)
+			if d.give(c, nodes[:c.option.Count], draws); heldBack {
+				want(c.pool.nodes)
+			}
 			return true
 		}
 	}
@@ -98,11 +106,36 @@ func (d *decision) serve(j *cluster.Job, choices []choice) bool {
 	return false
 }
 
+// limitsAllow leaves the hold-back to nodesToHoldBack.
 func (d *decision) limitsAllow(j *cluster.Job, draws cluster.Draws) bool {
 	return !slices.ContainsFunc(draws, func(draw cluster.Draw) bool {
-		// New nodes raise what a policy does not hold back.
 		return draw.Limit.Kind != cluster.PolicyHoldBack && d.planner.Spare(j, draw.Limit)-d.drawn[draw.Limit] < draw.Amount
 	})
+}
+
+// nodesToHoldBack counts the nodes to ask for, beside those that are coming, until the part that the job's policy
+// does not hold back has room for it. It is more than the pool may have if that is never, and false if there is room now.
+func (d *decision) nodesToHoldBack(j *cluster.Job, c *choice, draws cluster.Draws) (nodes int, short bool) {
+	if j.Account == nil || j.Account.Budget.Policy.Running.Max == cluster.Unlimited {
+		return 0, false
+	}
+	policy, whole := j.Account.Budget.Policy, cluster.Option{WholeNode: true}
+	limit := policy.Running
+	needed := limit.Max - d.planner.Spare(j, limit) + d.drawn[limit] + draws.Of(limit)
+	if draws.Of(limit) == 0 || needed <= limit.Max {
+		return 0, false
+	}
+	rateOf := func(h *model.Hardware) model.Milli { return d.state.RateOn(j.Shape.Meter, h, whole.NeedOn(h)) }
+	capacity := policy.Capacity.Rate
+	for _, n := range c.pool.nodes {
+		if n.node == nil {
+			capacity += rateOf(n.hardware)
+		}
+	}
+	for ; policy.Usable(capacity) < needed && nodes <= c.pool.Spec.MaxNodes; nodes++ {
+		capacity += rateOf(&c.Hardware)
+	}
+	return nodes, true
 }
 
 // nodesFor lists the nodes of a choice's kind that have room for a task, and no more than the job needs.

@@ -184,6 +184,10 @@ func (r *replay) runBefore(ctx context.Context, t cluster.Time, submitted int) e
 		if next >= t {
 			return r.world.runBefore(t)
 		}
+		// A run without an end of its own ends with its last job, whatever a reservation has yet to do.
+		if t == cluster.Never && len(r.world.work)+len(r.world.submitting) == 0 {
+			return nil
+		}
 		if err := r.world.runBefore(next + 1); err != nil {
 			return err
 		}

@@ -106,7 +106,8 @@ func drain(ctx context.Context, messages jetstream.MessagesContext, after uint64
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
 	for {
-		msg, err := messages.Next()
+		// Stop alone is missed if it comes while the consumer is being replaced, as after a reconnection.
+		msg, err := messages.Next(jetstream.NextContext(ctx))
 		if errors.Is(err, nats.ErrConnectionClosed) || errors.Is(err, jetstream.ErrConnectionClosed) {
 			return after, err
 		}

@@ -96,11 +96,7 @@ func applyResources(cmd *cobra.Command, berth *client.Client, documents []manife
 	if len(documents) == 0 {
 		return nil, nil
 	}
-	objects := make([]model.Object, len(documents))
-	for i, document := range documents {
-		objects[i].Resource = document.Resource
-	}
-	changes, err := berth.Apply(cmd.Context(), objects)
+	changes, err := berth.Apply(cmd.Context(), manifest.Objects(documents))
 	if noteStored(cmd, "apply", err) {
 		return nil, nil
 	}

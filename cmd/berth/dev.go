@@ -108,14 +108,6 @@ func jobInClusterFile(document manifest.Document) error {
 	return document.Locate(model.Problems{{Path: "kind", Message: "a job does not belong in a cluster's file", Hint: "submit it with berth submit -f"}})
 }
 
-func objectsOf(documents []manifest.Document) []model.Object {
-	objects := make([]model.Object, len(documents))
-	for i, document := range documents {
-		objects[i].Resource = document.Resource
-	}
-	return objects
-}
-
 func applyAtStart(ctx context.Context, cmd *cobra.Command, access client.Context, options *dev.Options, resources []manifest.Document) error {
 	if len(resources) == 0 {
 		return nil
@@ -124,6 +116,6 @@ func applyAtStart(ctx context.Context, cmd *cobra.Command, access client.Context
 		notef(cmd, "warning: the resources in the fleet's file are not applied, since that needs intake and the matcher")
 		return nil
 	}
-	_, err := client.New(access).Apply(ctx, objectsOf(resources))
+	_, err := client.New(access).Apply(ctx, manifest.Objects(resources))
 	return locateRefusal(err, "resources", resources)
 }

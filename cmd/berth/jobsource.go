@@ -22,12 +22,17 @@ type jobSource struct {
 	file    string
 	flags   jobFlags
 	command []string
+	// key and dryRun say how the jobs are sent.
+	key    string
+	dryRun bool
 }
 
 func addJobSource(cmd *cobra.Command) *jobSource {
 	source := &jobSource{}
 	addFileFlag(cmd, &source.file, "job file in YAML or JSON, or - for stdin")
 	source.flags = addJobFlags(cmd)
+	cmd.Flags().StringVar(&source.key, "key", "", keyUsage)
+	cmd.Flags().BoolVar(&source.dryRun, "dry-run", false, "say what would happen, and submit nothing")
 	cmd.Args = source.takeCommand
 	return source
 }
@@ -144,6 +149,15 @@ func specsOf(documents []manifest.Document) []*model.JobSpec {
 		specs[i] = document.Job
 	}
 	return specs
+}
+
+// connectFor returns a client to which the jobs are ready to be sent.
+func connectFor(cmd *cobra.Command, documents []manifest.Document) (*client.Client, error) {
+	berth, err := connect(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return berth, resolveLast(cmd.Context(), berth, documents)
 }
 
 // resolveLast puts the id of the user's newest job for each dependency on "last", unless an earlier job of the file has that name.

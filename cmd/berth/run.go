@@ -34,8 +34,6 @@ With -o json the job's output goes to stderr, and the finished job to stdout.`,
 		DisableFlagsInUseLine: true,
 	}
 	source := addJobSource(cmd)
-	key := cmd.Flags().String("key", "", keyUsage)
-	dryRun := cmd.Flags().Bool("dry-run", false, "say what would happen, and submit nothing")
 	out := addOutputFlag(cmd).withQuietFlag(cmd, "the job's output, warnings and errors")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		documents, err := source.read(cmd)
@@ -45,18 +43,15 @@ With -o json the job's output goes to stderr, and the finished job to stdout.`,
 		if len(documents) > 1 {
 			return usagef(`the file holds %d jobs, and run follows one; use "berth submit"`, len(documents))
 		}
-		berth, err := connect(cmd)
+		berth, err := connectFor(cmd, documents)
 		if err != nil {
 			return err
 		}
-		if err := resolveLast(cmd.Context(), berth, documents); err != nil {
-			return err
-		}
-		if *dryRun {
+		if source.dryRun {
 			return printDryRuns(cmd, berth, documents, out)
 		}
 		run := attachedRun{cmd: cmd, berth: berth, out: out}
-		job, err := run.submit(documents, *key)
+		job, err := run.submit(documents, source.key)
 		if err != nil {
 			return err
 		}

@@ -94,7 +94,7 @@ func (f *simFlags) run(cmd *cobra.Command) ([]sim.Summary, error) {
 	group, ctx := errgroup.WithContext(cmd.Context())
 	for i, c := range cases {
 		options := f.Options
-		if options.Nodes, options.Resources = c.nodes, objectsOf(c.resources); i == 0 {
+		if options.Nodes, options.Resources = c.nodes, manifest.Objects(c.resources); i == 0 {
 			options.Progress = progress.update
 		}
 		group.Go(func() (err error) {

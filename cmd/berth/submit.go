@@ -33,25 +33,20 @@ never meets a shell unless it names one.`,
 		DisableFlagsInUseLine: true,
 	}
 	source := addJobSource(cmd)
-	key := cmd.Flags().String("key", "", keyUsage)
-	dryRun := cmd.Flags().Bool("dry-run", false, "say what would happen, and submit nothing")
 	out := addOutputFlag(cmd).withQuietFlag(cmd, "the id")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		documents, err := source.read(cmd)
 		if err != nil {
 			return err
 		}
-		berth, err := connect(cmd)
+		berth, err := connectFor(cmd, documents)
 		if err != nil {
 			return err
 		}
-		if err := resolveLast(cmd.Context(), berth, documents); err != nil {
-			return err
-		}
-		if *dryRun {
+		if source.dryRun {
 			return printDryRuns(cmd, berth, documents, out)
 		}
-		jobs, err := submitJobs(cmd.Context(), berth, documents, *key)
+		jobs, err := submitJobs(cmd.Context(), berth, documents, source.key)
 		if stored, ok := errors.AsType[*client.UnconfirmedError](err); ok {
 			return printStored(cmd, stored, out)
 		} else if err != nil {

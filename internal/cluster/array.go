@@ -70,6 +70,27 @@ func (j *Job) Unborn() (ready, blocked int) {
 	return a.ready.Len(), left - a.ready.Len()
 }
 
+// HasChild reports whether the job is an array with a child at this index.
+func (j *Job) HasChild(index int) bool { return j.Array != nil && index >= 0 && index < j.Array.Size }
+
+// IsFront reports whether the job is the child that its array has in line.
+func (j *Job) IsFront() bool { return j.Parent != nil && j.Parent.Array.Front == j }
+
+// ChildState is the state of one of an array's children. Of one that has ended, it tells only whether it succeeded.
+func (j *Job) ChildState(index int) model.JobState {
+	switch child, live := j.Array.Live.Get(index); {
+	case live:
+		return child.State
+	case j.Array.Succeeded.Has(index):
+		return model.Succeeded
+	case j.Array.Ended(index):
+		return model.Failed
+	case j.ChildBlocked(index):
+		return model.Blocked
+	}
+	return model.Queued
+}
+
 // ChildBlocked reports whether a child that is not a job yet waits for a dependency.
 func (j *Job) ChildBlocked(index int) bool {
 	return j.Unmet > 0 || j.Array.ready != nil && !j.Array.ready.Has(index)
@@ -151,7 +172,7 @@ func (s *State) refreshArray(parent *Job) {
 
 // leaveFront is told of a job that has started, claimed devices or finished.
 func (s *State) leaveFront(j *Job) {
-	if j.Parent != nil && j.Parent.Array.Front == j {
+	if j.IsFront() {
 		j.Parent.Array.Front = nil
 	}
 }

@@ -20,6 +20,12 @@ func (s *State) RateOn(meter model.Meter, h *model.Hardware, need Need) model.Mi
 	return min((amount**t.Weight+model.One-1)/model.One, mostRate)
 }
 
+// NodeRate is what all of such a node is charged.
+func (s *State) NodeRate(meter model.Meter, h *model.Hardware) model.Milli {
+	whole := Option{WholeNode: true}
+	return s.RateOn(meter, h, whole.NeedOn(h))
+}
+
 // mostRate is the largest amount that can be written and read again.
 const mostRate = 1_000_000_000 * model.One
 
@@ -44,12 +50,11 @@ func AllowsType(q *model.Queue, instanceType string) bool {
 
 // meterCapacity follows every change of nodes or resources.
 func (s *State) meterCapacity() {
-	whole := Option{WholeNode: true}
 	for _, p := range s.Policies {
 		var total model.Milli
 		for _, g := range s.Groups {
 			if g.In.Enabled() && s.serves(p, g) {
-				total += s.RateOn(p.Spec.Meter, &g.Hardware, whole.NeedOn(&g.Hardware)) * model.Milli(g.OpenNodes())
+				total += s.NodeRate(p.Spec.Meter, &g.Hardware) * model.Milli(g.OpenNodes())
 			}
 		}
 		p.Capacity.change(s.Now, total-p.Capacity.Rate, *p.Spec.Window)

@@ -92,12 +92,10 @@ func (l *link) state() model.JobState {
 		return l.result.childState(index)
 	case l.live == nil:
 		return l.result.State
-	case isChild && l.live.Array.Succeeded.Has(index):
-		return model.Succeeded
-	case isChild && l.live.Array.Unsuccessful.Has(index):
-		return model.Failed
+	case isChild:
+		return l.live.ChildState(index)
 	}
-	return model.Queued
+	return l.live.State
 }
 
 // Doom says why a job with this spec would fail at once, or is nil.

@@ -171,9 +171,16 @@ func (e *JobFinished) apply(s *State, _ string) error {
 
 // Unborn reports whether the id is that of a live array's child that has neither become a job nor ended.
 func (s *State) Unborn(id JobID) bool {
+	index, _ := id.Index()
+	parent := s.Job(id.Parent())
+	return parent != nil && parent.HasChild(index) && !parent.Array.taken.Has(index)
+}
+
+// NoSuchChild reports whether the id names a child that a job in the state does not have.
+func (s *State) NoSuchChild(id JobID) bool {
 	index, isChild := id.Index()
 	parent := s.Job(id.Parent())
-	return isChild && parent != nil && parent.Array != nil && index < parent.Array.Size && !parent.Array.taken.Has(index)
+	return isChild && parent != nil && !parent.HasChild(index)
 }
 
 // JobRequeued puts a job back in line after an attempt that was preempted or lost, or that failed and is retried.

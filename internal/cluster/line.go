@@ -43,6 +43,15 @@ func (j *Job) LineKey() LineKey {
 	return LineKey{Queue: j.Spec.Queue, Account: j.Account, Unbudgeted: j.Unbudgeted()}
 }
 
+// CohortKey names a cohort, whether or not it has jobs at the moment.
+type CohortKey struct {
+	LineKey
+	Terms
+}
+
+// CohortKey names the cohort in which the job waits.
+func (j *Job) CohortKey() CohortKey { return CohortKey{j.LineKey(), j.Terms} }
+
 // Line returns the line with this key, or nil if nobody waits in it.
 func (s *State) Line(key LineKey) *Line { return s.lineByKey[key] }
 

@@ -52,6 +52,11 @@ type Node struct {
 // Open reports whether the node takes new work.
 func (n *Node) Open() bool { return !n.Lost && !n.Draining && n.Group != nil }
 
+// LiveTasks lists the node's tasks that have not ended.
+func (n *Node) LiveTasks() []*Task {
+	return slices.DeleteFunc(slices.Clone(n.Tasks), func(t *Task) bool { return t.Ended != 0 })
+}
+
 // Idle reports whether the node has no task, claim or hold but those of unbudgeted jobs.
 func (s *State) Idle(n *Node) bool {
 	return (n.HeldFor == nil || n.HeldFor.Unbudgeted()) && len(s.ClaimantsOn(n)) == 0 &&

@@ -106,6 +106,9 @@ type PoolSize struct {
 	GPUs, CPUs              model.Milli
 }
 
+// Joined counts the nodes that have joined and are staying.
+func (z *PoolSize) Joined() int { return z.Nodes - z.Coming - z.Retiring }
+
 // Add counts one more node.
 func (z *PoolSize) Add(h *model.Hardware) {
 	z.Nodes, z.GPUs, z.CPUs = z.Nodes+1, z.GPUs+model.Milli(h.GPUs)*model.One, z.CPUs+h.CPUs
@@ -203,7 +206,7 @@ func (s *State) warmed(p *Pool) {
 	if p.Warm == 0 {
 		return
 	}
-	if size := s.SizeOf(p); size.Nodes-size.Coming-size.Retiring >= p.Warm {
+	if size := s.SizeOf(p); size.Joined() >= p.Warm {
 		p.Warm = 0
 	}
 }

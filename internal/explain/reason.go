@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/fairshare"
@@ -26,7 +25,7 @@ func (v *View) Reason(j *cluster.Job) model.Reason {
 	case j.Hold != nil:
 		return v.work(j)
 	}
-	key := situation{j.LineKey(), j.Terms}
+	key := j.CohortKey()
 	if _, known := v.reasons[key]; !known {
 		v.reasons[key] = v.work(j)
 	}
@@ -198,7 +197,7 @@ func (v *View) underPolicy(j *cluster.Job, option int, code model.ReasonCode, de
 		detail += fmt.Sprintf("; contracts protect %d %s", protected, plural(protected, "task", "tasks"))
 	}
 	if firstEnd != cluster.Never {
-		detail += ", and the first ends at " + firstEnd.UTC().Format(time.RFC3339)
+		detail += ", and the first ends at " + instant(firstEnd)
 	}
 	return code, detail
 }

@@ -29,7 +29,7 @@ func (v *View) Resource(stored model.Resource) model.Resource {
 func (v *View) poolStatus(p *cluster.Pool) *model.PoolStatus {
 	size := v.state.SizeOf(p)
 	status := &model.PoolStatus{
-		Nodes: size.Nodes - size.Coming - size.Retiring, Starting: size.Coming, Stopping: size.Retiring,
+		Nodes: size.Joined(), Starting: size.Coming, Stopping: size.Retiring,
 		GPUs: size.GPUs, CPUs: size.CPUs, UsedGPUs: model.Milli(p.GPUs.Held), UsedCPUs: model.Milli(p.CPUs.Held),
 	}
 	fail := func(node string, s *cluster.Setback) {

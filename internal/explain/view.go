@@ -20,13 +20,8 @@ type View struct {
 	state   *cluster.State
 	now     cluster.Time
 	planner *plan.Planner
-	reasons map[situation]model.Reason
-}
-
-// situation is all that the reason of a job without a hold or a claim depends on.
-type situation struct {
-	cluster.LineKey
-	cluster.Terms
+	// reasons are shared by a cohort's jobs that have no hold and no claim.
+	reasons map[cluster.CohortKey]model.Reason
 }
 
 // At returns the view of a state at an instant.
@@ -37,7 +32,7 @@ func At(s *cluster.State, now cluster.Time) *View {
 
 // With is At for a caller that already has a planner.
 func With(s *cluster.State, now cluster.Time, planner *plan.Planner) *View {
-	return &View{state: s, now: now, planner: planner, reasons: map[situation]model.Reason{}}
+	return &View{state: s, now: now, planner: planner, reasons: map[cluster.CohortKey]model.Reason{}}
 }
 
 // Job describes a job, with its reason if it waits.

@@ -22,6 +22,15 @@ type Document struct {
 	failed []string
 }
 
+// Objects lists the resources of documents that hold no job.
+func Objects(documents []Document) []model.Object {
+	objects := make([]model.Object, len(documents))
+	for i, document := range documents {
+		objects[i].Resource = document.Resource
+	}
+	return objects
+}
+
 // Read decodes and validates the documents of a file; a list at the top holds one in each item.
 // A document without a kind is of defaultKind, or is refused if that is "". The error is a
 // model.Problems.

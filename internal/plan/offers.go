@@ -53,9 +53,9 @@ func (p *Planner) outgrows(j *cluster.Job, option int, o Offer, left func(*clust
 	for _, d := range p.state.DrawsOn(nil, j, &o.Hardware, o.Need, j.Shape.Options[option].Count) {
 		room := left(d.Limit)
 		if d.Limit.Kind == cluster.PolicyHoldBack && d.Limit.Max != cluster.Unlimited {
-			policy, size, whole := j.Account.Budget.Policy, p.state.SizeOf(o.In), cluster.Option{WholeNode: true}
-			more := model.Milli(max(o.In.Spec.MaxNodes-(size.Nodes-size.Coming-size.Retiring), 0))
-			room += policy.Usable(policy.Capacity.Rate+more*p.state.RateOn(j.Shape.Meter, &o.Hardware, whole.NeedOn(&o.Hardware))) - d.Limit.Max
+			policy, size := j.Account.Budget.Policy, p.state.SizeOf(o.In)
+			more := model.Milli(max(o.In.Spec.MaxNodes-size.Joined(), 0))
+			room += policy.Usable(policy.Capacity.Rate+more*p.state.NodeRate(j.Shape.Meter, &o.Hardware)) - d.Limit.Max
 		}
 		if room < d.Amount {
 			return true

@@ -9,29 +9,14 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// childState is the state of an array's child. Of one that has ended, it tells only whether it succeeded.
-func childState(array *cluster.Job, index int) model.JobState {
-	switch child, live := array.Array.Live.Get(index); {
-	case live:
-		return child.State
-	case array.Array.Succeeded.Has(index):
-		return model.Succeeded
-	case array.Array.Ended(index):
-		return model.Failed
-	case array.ChildBlocked(index):
-		return model.Blocked
-	}
-	return model.Queued
-}
-
 // inState describes a job as far as the state can. It is not final if the job may have a fuller record in the archive, and empty if the state knows nothing of it.
 func inState(state *cluster.State, view *explain.View, id cluster.JobID) (job model.Job, final bool) {
 	if j := state.Job(id); j != nil {
 		return view.Job(j), true
 	}
-	index, isChild := id.Index()
+	index, _ := id.Index()
 	switch array := state.Job(id.Parent()); {
-	case !isChild || array == nil || array.Array == nil || index >= array.Array.Size:
+	case array == nil || !array.HasChild(index):
 		return job, false
 	case state.Unborn(id):
 		return view.Unborn(array, index), true
@@ -93,7 +78,7 @@ func (s *server) listChildren(ctx context.Context, in *listInput, at cursor) (*r
 				return
 			case archived != nil && in.mayBe(archived.ChildState(index)):
 				e.job, e.final = archived.Child(index), archived.Skipped.Has(index) || archived.Dropped.Has(index)
-			case archived == nil && in.mayBe(childState(array, index)):
+			case archived == nil && in.mayBe(array.ChildState(index)):
 				e.job, e.final = inState(state, view, e.id)
 			default:
 				continue

@@ -59,7 +59,7 @@ func (s *server) getJob(ctx context.Context, in *pollInput) (*result[model.Job],
 func (s *server) awaitJob(ctx context.Context, id cluster.JobID, reached func(state model.JobState, attempts int) bool) {
 	s.state.await(ctx, func(state *cluster.State) bool {
 		if index, _ := id.Index(); state.Unborn(id) {
-			return reached(childState(state.Job(id.Parent()), index), 0)
+			return reached(state.Job(id.Parent()).ChildState(index), 0)
 		}
 		job := state.Job(id)
 		return job == nil || job.State.Finished() || reached(job.State, len(job.Attempts))
@@ -79,9 +79,7 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 		if next = state.NextJob(); text == "last" {
 			id = s.state.newestJob[user]
 		}
-		index, isChild := id.Index()
-		parent := state.Job(id.Parent())
-		strayChild = isChild && parent != nil && (parent.Array == nil || index >= parent.Array.Size)
+		strayChild = state.NoSuchChild(id)
 	})
 	switch {
 	case err != nil:

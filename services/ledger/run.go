@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 
 	"github.com/rs/zerolog"
@@ -31,15 +30,7 @@ func Run(ctx context.Context, config Config) error {
 			return err
 		}
 		l := &shell{conn: conn, public: public, replica: conn.Replica(), proposer: conn.LedgerProposer()}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return l.replica.Follow(ctx, l.backlog.add) })
-		group.Go(func() (err error) {
-			for err == nil {
-				err = conn.Lead(ctx, "ledger", rand.Text(), l.lead)
-			}
-			return err
-		})
-		return group.Wait()
+		return conn.FollowAndLead(ctx, "ledger", l.replica, l.backlog.add, l.lead)
 	})
 	if err != nil {
 		return fmt.Errorf("ledger: %w", err)

@@ -32,7 +32,7 @@ type Core struct {
 	reservations      reservationBook
 	// giveUpDue is when a waiting job may next have to be given up.
 	giveUpDue  cluster.Time
-	stuckSince map[cohortKey]cluster.Time
+	stuckSince map[cluster.CohortKey]cluster.Time
 }
 
 // Input is what has happened since the last round.

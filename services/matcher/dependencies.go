@@ -53,13 +53,11 @@ func (c *Core) end(by string, j *cluster.Job, ending cluster.Ending) {
 }
 
 func (c *Core) cancel(p *cluster.CancelJob) cluster.Receipt {
-	j, parent := c.state.Job(p.Job), c.state.Job(p.Job.Parent())
-	index, isChild := p.Job.Index()
-	if p.Job.Number() == 0 || p.Job >= c.state.NextJob() || isChild && parent != nil && (parent.Array == nil || index >= parent.Array.Size) {
+	if p.Job.Number() == 0 || p.Job >= c.state.NextJob() || c.state.NoSuchChild(p.Job) {
 		return refused(cluster.NotFound, "", "there is no job %s", p.Job)
 	}
 	ending := cluster.Ending{State: model.Cancelled, Reason: new(because(model.ReasonCancelled, "cancelled by %s", p.User))}
-	if j != nil {
+	if j := c.state.Job(p.Job); j != nil {
 		c.cancelJob(p.User, j, ending)
 	} else if c.state.Unborn(p.Job) {
 		c.emit(p.User, &cluster.JobFinished{Job: p.Job, Ending: ending})

@@ -9,17 +9,11 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// cohortKey names a cohort whether or not it has jobs at the moment.
-type cohortKey struct {
-	cluster.LineKey
-	cluster.Terms
-}
-
 // giveUp fails the waiting jobs whose every preference is ruled out, and those that have been stuck for their queue's limit.
 // Since when a cohort has been stuck is not in the log, so after a takeover the limit runs afresh.
 func (c *Core) giveUp() {
 	var view *explain.View
-	planner, stuck := plan.New(c.state, c.now), map[cohortKey]cluster.Time{}
+	planner, stuck := plan.New(c.state, c.now), map[cluster.CohortKey]cluster.Time{}
 	type verdict struct {
 		job    *cluster.Job
 		reason *model.Reason
@@ -53,7 +47,7 @@ func (c *Core) giveUp() {
 			if limit == nil || !planner.Stuck(first) {
 				continue
 			}
-			key := cohortKey{line.LineKey, first.Terms}
+			key := first.CohortKey()
 			if stuck[key] = c.stuckSince[key]; stuck[key] == 0 {
 				stuck[key] = c.now
 			}
@@ -69,7 +63,7 @@ func (c *Core) giveUp() {
 	c.stuckSince = stuck
 	for _, v := range verdicts {
 		j := v.job
-		if j.Parent != nil && j.Parent.Array.Front == j {
+		if j.IsFront() {
 			// The children behind it would only meet the same end, one by one.
 			j = j.Parent
 		}

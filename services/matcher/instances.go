@@ -101,7 +101,7 @@ func (c *Core) stopped(p *cluster.ReportStop) {
 		return
 	}
 	if n := c.state.Nodes[p.Node]; n != nil && n.Pool == instance.Pool {
-		if len(liveTasks(n)) > 0 {
+		if len(n.LiveTasks()) > 0 {
 			c.lose(n, "its provider took it back")
 		}
 		c.emit(cluster.ByScaler, &cluster.NodeRemoved{Node: n.Name})

@@ -1,8 +1,6 @@
 package matcher
 
 import (
-	"slices"
-
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -20,7 +18,7 @@ func (c *Core) join(p *cluster.JoinNode) {
 	case n.Agent != p.Agent || n.Equal(&p.Spec.Hardware) && n.Address == p.Spec.Address:
 		return
 	case cluster.SameMachine(n.Hardware, &p.Spec.Hardware):
-	case len(liveTasks(n)) > 0:
+	case len(n.LiveTasks()) > 0:
 		c.lose(n, "its hardware changed")
 		return
 	default:
@@ -37,15 +35,11 @@ func (c *Core) join(p *cluster.JoinNode) {
 	}
 }
 
-func liveTasks(n *cluster.Node) []*cluster.Task {
-	return slices.DeleteFunc(slices.Clone(n.Tasks), func(t *cluster.Task) bool { return t.Ended != 0 })
-}
-
 // lose ends a node's tasks. Its devices stay out of use until its agent has stopped them and joined again.
 func (c *Core) lose(n *cluster.Node, why string) {
 	c.abandon(n)
 	c.emit(cluster.ByMatcher, &cluster.NodeLost{Node: n.Name})
-	for _, task := range liveTasks(n) {
+	for _, task := range n.LiveTasks() {
 		c.emit(cluster.ByMatcher, &cluster.TaskEnded{Task: task.ID, At: c.now, Exit: cluster.Exit{Lost: true}})
 		c.stop(cluster.ByMatcher, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: because(model.ReasonNodeLost, "node %s was lost: %s", n.Name, why)})
 		c.settle(task.Attempt)
@@ -102,7 +96,7 @@ func (c *Core) resume(p *cluster.ResumeNode, n *cluster.Node) cluster.Receipt {
 }
 
 func (c *Core) removeNode(p *cluster.RemoveNode, n *cluster.Node) cluster.Receipt {
-	if tasks := liveTasks(n); len(tasks) > 0 {
+	if tasks := n.LiveTasks(); len(tasks) > 0 {
 		return refused(cluster.InUse, "drain it first: berth node drain "+n.Name, "node %s is running job %s", n.Name, tasks[0].ID.Job)
 	}
 	c.abandon(n)

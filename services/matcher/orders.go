@@ -75,7 +75,7 @@ func (l *nodeLinks) sendAll(name string) {
 	orders := nodelink.Orders{Full: true}
 	if n := l.state.Nodes[name]; n != nil && !n.Lost {
 		orders.Agent, orders.Hardware, orders.Address = n.Agent, &n.Hardware, n.Address
-		for _, task := range liveTasks(n) {
+		for _, task := range n.LiveTasks() {
 			// The other ranks wait for the port of rank 0.
 			if a := task.Attempt; task.ID.Rank == 0 || a.Tasks[0].Started != 0 || a.Stop != nil {
 				orders.Tasks = append(orders.Tasks, order(task))

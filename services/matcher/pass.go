@@ -23,7 +23,7 @@ type pass struct {
 }
 
 type skippedKey struct {
-	cohortKey
+	cluster.CohortKey
 	chosen int
 }
 
@@ -126,7 +126,7 @@ func (p *pass) skippedBefore(j *cluster.Job, chosen int) []model.Skipped {
 	if chosen == p.planner.Order(j)[0] {
 		return nil
 	}
-	key := skippedKey{cohortKey{j.LineKey(), j.Terms}, chosen}
+	key := skippedKey{j.CohortKey(), chosen}
 	if p.skipped[key] == nil {
 		if p.skipped == nil {
 			p.skipped = map[skippedKey][]model.Skipped{}

@@ -42,7 +42,7 @@ func stepFor(s *cluster.State, instance *cluster.Instance) (step, bool) {
 		next.failures = instance.StopFailure.Count
 	}
 	n := s.Nodes[instance.Name]
-	return next, n == nil || n.Pool != instance.Pool || !slices.ContainsFunc(n.Tasks, func(t *cluster.Task) bool { return t.Ended == 0 })
+	return next, n == nil || n.Pool != instance.Pool || len(n.LiveTasks()) == 0
 }
 
 // call is one run of a provider's command. It is kept until it has ended and the state has moved past its step.

@@ -192,7 +192,7 @@ func (d *decision) shrink(p *plannedPool) {
 			retire.Why = "the pool is disabled"
 		case p.crowded > p.size.Retiring:
 			retire.Why = "it is idle, and a waiting job needs another kind of node in its place"
-		case p.active()-p.size.Coming <= p.floor():
+		case p.size.Joined() <= p.floor():
 			return
 		case due > d.now:
 			d.wakeBy(due)

@@ -7,7 +7,6 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/fit"
 	"github.com/berth-scheduler/berth/internal/plan"
-	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // serveWaiting finds room for each waiting job, on the nodes that are coming or on new ones. Queues go by
@@ -41,7 +40,7 @@ func (d *decision) serveCohort(cohort *cluster.Cohort) {
 	}
 	for j := range cohort.All() {
 		jobs := 1
-		if j.Parent != nil && j.Parent.Array.Front == j {
+		if j.IsFront() {
 			jobs += j.Parent.Behind()
 		}
 		for range jobs {
@@ -119,21 +118,20 @@ func (d *decision) nodesToHoldBack(j *cluster.Job, c *choice, draws cluster.Draw
 	if j.Account == nil || j.Account.Budget.Policy.Running.Max == cluster.Unlimited {
 		return 0, false
 	}
-	policy, whole := j.Account.Budget.Policy, cluster.Option{WholeNode: true}
+	policy := j.Account.Budget.Policy
 	limit := policy.Running
 	needed := limit.Max - d.planner.Spare(j, limit) + d.drawn[limit] + draws.Of(limit)
 	if draws.Of(limit) == 0 || needed <= limit.Max {
 		return 0, false
 	}
-	rateOf := func(h *model.Hardware) model.Milli { return d.state.RateOn(j.Shape.Meter, h, whole.NeedOn(h)) }
 	capacity := policy.Capacity.Rate
 	for _, n := range c.pool.nodes {
 		if n.node == nil {
-			capacity += rateOf(n.hardware)
+			capacity += d.state.NodeRate(j.Shape.Meter, n.hardware)
 		}
 	}
 	for ; policy.Usable(capacity) < needed && nodes <= c.pool.Spec.MaxNodes; nodes++ {
-		capacity += rateOf(&c.Hardware)
+		capacity += d.state.NodeRate(j.Shape.Meter, &c.Hardware)
 	}
 	return nodes, true
 }

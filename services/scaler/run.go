@@ -2,7 +2,6 @@ package scaler
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -43,15 +41,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	err := bus.Serve(ctx, config.NATS, "scaler", config.Log, func(conn *bus.Conn) error {
 		s := &shell{config: config, replica: conn.Replica(), proposer: conn.ScalerProposer()}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return s.replica.Follow(ctx, nil) })
-		group.Go(func() (err error) {
-			for err == nil {
-				err = conn.Lead(ctx, "scaler", rand.Text(), s.lead)
-			}
-			return err
-		})
-		return group.Wait()
+		return conn.FollowAndLead(ctx, "scaler", s.replica, nil, s.lead)
 	})
 	if err != nil {
 		return fmt.Errorf("scaler: %w", err)

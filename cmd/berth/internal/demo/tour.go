@@ -65,11 +65,7 @@ func (t *tour) apply(ctx context.Context, file string) error {
 	if err != nil {
 		return fmt.Errorf("read resources: %w", err)
 	}
-	objects := make([]model.Object, len(documents))
-	for i, document := range documents {
-		objects[i].Resource = document.Resource
-	}
-	changes, err := t.berth.Apply(ctx, objects)
+	changes, err := t.berth.Apply(ctx, manifest.Objects(documents))
 	if err != nil {
 		return fmt.Errorf("apply resources: %w", err)
 	}

@@ -39,10 +39,9 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	s.stopWaiting(j)
 	a := &Attempt{
 		ID: e.AttemptID, Job: j, Rate: e.Rate, Placed: s.Now,
-		Selection: s.Selection(j, &e.Placement, e.Skipped, s.Now),
+		Selection: s.Selection(j, &e.Placement, e.Price, e.Skipped, s.Now),
 		unstarted: len(e.Slots), unended: len(e.Slots), Draws: s.Draws(j, &e.Placement).take(),
 	}
-	a.Selection.PricePerHour = e.Price
 	for rank, slot := range e.Slots {
 		n := s.Nodes[slot.Node]
 		task := &Task{Slot: slot, ID: TaskID{a.ID, rank}, Attempt: a, Host: n}
@@ -71,7 +70,7 @@ func (e *JobSelected) apply(s *State, _ string) error {
 }
 
 // Selection describes a placement for users.
-func (s *State) Selection(j *Job, p *Placement, skipped []model.Skipped, now Time) model.Selection {
+func (s *State) Selection(j *Job, p *Placement, price model.Money, skipped []model.Skipped, now Time) model.Selection {
 	if skipped == nil {
 		skipped = []model.Skipped{}
 	}
@@ -81,7 +80,7 @@ func (s *State) Selection(j *Job, p *Placement, skipped []model.Skipped, now Tim
 		Count:         len(p.Slots),
 		Pool:          s.Nodes[p.Slots[0].Node].Pool,
 		Reservation:   j.Shape.Options[p.Option].Reservation,
-		PricePerHour:  s.Price(p),
+		PricePerHour:  price,
 		WaitedSeconds: float64(now-j.WaitingSince) / 1000,
 		Skipped:       skipped,
 	}

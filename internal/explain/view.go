@@ -115,7 +115,7 @@ func (v *View) DryRun(user string, job admit.Job, earlier []admit.Job) model.Exp
 		return model.Explanation{State: model.Blocked, Reason: reason, Preferences: e.Preferences}
 	}
 	if p := v.planner.Decide(j, true); p != nil {
-		e.Selection = new(v.state.Selection(j, &p.Placement, v.Skipped(j, p.Option), v.now))
+		e.Selection = new(v.state.Selection(j, &p.Placement, v.state.Price(&p.Placement), v.Skipped(j, p.Option), v.now))
 		if p.Immediate {
 			e.State, e.Reason = model.Starting, nil
 		}

@@ -160,7 +160,11 @@ func (p *Planner) Viable(j *cluster.Job) bool {
 }
 
 // enoughNodes reports whether one zone of one pool has enough open nodes that no reservation keeps from an option.
+// The matches are some of those of its demand.
 func (p *Planner) enoughNodes(j *cluster.Job, option int, matches []fit.Match) bool {
+	if d := p.Demand(j, option); len(p.state.Reservations) == 0 && len(matches) == len(d.Matches) {
+		return d.Possible
+	}
 	size := (*cluster.Group).OpenNodes
 	if len(p.state.Reservations) > 0 {
 		gate := p.Gate(j, option)

@@ -42,12 +42,13 @@ func (c *Core) taskEnded(p *cluster.ReportEnd) {
 	by := cluster.ByNode(p.Node)
 	c.emit(by, &cluster.TaskEnded{Task: task.ID, At: c.believed(task, p.At), Exit: p.Exit})
 	a := task.Attempt
-	switch stop, failed := failure(task); {
-	case !a.Job.MainNodeDecides() || failed && (task.ID.Rank == 0 || stop.Reason.Code != model.ReasonExitCode):
-		if failed {
-			c.stop(by, a, stop)
-		}
-	case task.ID.Rank == 0 && !a.AllEnded():
+	main := task.ID.Rank == 0
+	stop, failed := failure(task)
+	ignored := a.Job.MainNodeDecides() && !main && stop.Reason.Code == model.ReasonExitCode
+	switch {
+	case failed && !ignored:
+		c.stop(by, a, stop)
+	case main && a.Job.MainNodeDecides() && !a.AllEnded():
 		c.stop(by, a, cluster.Stop{Outcome: model.OutcomeSucceeded, Reason: because(model.ReasonMainNodeDone, "its main node has succeeded")})
 	}
 	c.settle(a)

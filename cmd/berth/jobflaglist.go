@@ -144,8 +144,7 @@ func batchFlags() jobFlags {
 		},
 		{
 			name: "sequential", placeholder: boolPlaceholder, usage: "start each child once the one before it has succeeded",
-			yield: func(j *model.JobSpec, _ []string) { j.DependsOn = slices.DeleteFunc(j.DependsOn, isSequential) },
-			set:   setSequential,
+			set: setSequential,
 			entry: func(j *model.JobSpec, _ string) string {
 				return fmt.Sprintf("depends_on[%d]", slices.IndexFunc(j.DependsOn, isSequential))
 			},

@@ -192,6 +192,12 @@ func isSequential(d model.Dependency) bool { return d.Type == model.DependsSeque
 func setSequential(job *model.JobSpec, text string) error {
 	var on bool
 	err := setSwitch(&on, text)
+	for i, d := range job.DependsOn {
+		// The flag replaces the order of the children, and not the wait for a job that the entry names.
+		if isSequential(d) && d.Job != "" && d.Job != job.Name {
+			job.DependsOn[i].Type = model.DependsOnAll
+		}
+	}
 	if job.DependsOn = slices.DeleteFunc(job.DependsOn, isSequential); on {
 		job.DependsOn = append(job.DependsOn, model.Dependency{Type: model.DependsSequential})
 	}

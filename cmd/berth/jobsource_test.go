@@ -49,6 +49,10 @@ func TestFlagsLayOverTheFile(t *testing.T) {
 			"-f - --depends-on y --sequential=false --retry 5",
 			`{"command": ["a"], "array": 2, "depends_on": [{"job": "x"}, {"job": "y"}], "retry": {"attempts": 5, "rules": [{"exit_code": "1", "action": "exit"}]}}`,
 		},
+		"a job that a sequential entry names is still waited for": {
+			"{command: [a], array: 2, depends_on: [{job: x, type: sequential}]}", "-f - --sequential",
+			`{"command": ["a"], "array": 2, "depends_on": [{"job": "x", "type": "all"}, {"type": "sequential"}]}`,
+		},
 		"the rest is kept": {
 			"{command: [a], env: {A: 1, B: 2}, resources: {gpus: 1, gpu_models: [T4], memory: 1GiB}}", "-f - --env B=3 --gpu-model a,b --gpu-model c -- b",
 			`{"command": ["b"], "env": {"A": "1", "B": "3"}, "resources": {"gpus": 1, "gpu_models": ["a", "b", "c"], "memory": "1GiB"}}`,

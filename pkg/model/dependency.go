@@ -48,8 +48,7 @@ func (j *JobSpec) checkArray(ps *Problems) {
 	if j.ArrayConcurrency > 0 && single {
 		ps.Add("array_concurrency", "give the job an array size, or remove it", "the job is not an array")
 	}
-	if len(j.DependsOn) > maxDependencies {
-		ps.Add("depends_on", "depend on an array, or on jobs that gather others", "there are %d, and the limit is %d", len(j.DependsOn), maxDependencies)
+	if ps.tooMany("depends_on", "depend on an array, or on jobs that gather others", len(j.DependsOn), maxDependencies) {
 		return
 	}
 	for i, d := range j.DependsOn {

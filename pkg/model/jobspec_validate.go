@@ -96,8 +96,7 @@ func (j *JobSpec) checkTask(ps *Problems) {
 }
 
 func (j *JobSpec) checkMounts(ps *Problems) {
-	if len(j.Mounts) > maxMounts {
-		ps.Add("mounts", "list fewer", "there are %d, and the limit is %d", len(j.Mounts), maxMounts)
+	if ps.tooMany("mounts", "list fewer", len(j.Mounts), maxMounts) {
 		return
 	}
 	for i, mount := range j.Mounts {
@@ -128,8 +127,7 @@ func (j *JobSpec) checkLimits(ps *Problems) {
 		ps.checkMilli("requires.compute_capability", &r.ComputeCapability)
 		ps.checkLabels("requires.labels", r.Labels)
 	}
-	if len(j.Consumables) > maxConsumablesPerJob {
-		ps.Add("consumables", "list fewer", "there are %d, and the limit is %d", len(j.Consumables), maxConsumablesPerJob)
+	if ps.tooMany("consumables", "list fewer", len(j.Consumables), maxConsumablesPerJob) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.Consumables)) {
@@ -211,9 +209,7 @@ func (r *Resources) check(ps *Problems, field string) {
 	ps.checkMilli(field+".cpus", r.CPUs)
 	ps.checkSize(field+".memory", r.Memory)
 	ps.checkSize(field+".gpu_memory", r.GPUMemory)
-	if len(r.GPUModels) > maxGPUModels {
-		ps.Add(field+".gpu_models", "list fewer", "there are %d, and the limit is %d", len(r.GPUModels), maxGPUModels)
-	}
+	ps.tooMany(field+".gpu_models", "list fewer", len(r.GPUModels), maxGPUModels)
 	for i, model := range r.GPUModels {
 		if strings.TrimSpace(model) == "" || len(model) > maxModelLength {
 			ps.Add(fmt.Sprintf("%s.gpu_models[%d]", field, i), "name a model, as in H100", "it is empty, or longer than %d bytes", maxModelLength)

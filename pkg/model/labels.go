@@ -27,8 +27,7 @@ func (l Labels) Include(wanted Labels) bool {
 }
 
 func (ps *Problems) checkLabels(path string, labels Labels) {
-	if len(labels) > maxLabels {
-		ps.Add(path, "use fewer", "there are %d, and the limit is %d", len(labels), maxLabels)
+	if ps.tooMany(path, "use fewer", len(labels), maxLabels) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {

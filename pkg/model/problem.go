@@ -88,11 +88,18 @@ func (ps *Problems) checkDottedName(path, name string) {
 	}
 }
 
+// tooMany adds a problem for a list that is over its limit, and reports whether it did.
+func (ps *Problems) tooMany(path, hint string, count, limit int) bool {
+	if count > limit {
+		ps.Add(path, hint, "there are %d, and the limit is %d", count, limit)
+	}
+	return count > limit
+}
+
 // checkList checks each name of a list, and that none comes twice.
 func (ps *Problems) checkList(path string, names []string, check func(path, name string)) {
 	const most = 1000
-	if len(names) > most {
-		ps.Add(path, "list fewer", "there are %d, and the limit is %d", len(names), most)
+	if ps.tooMany(path, "list fewer", len(names), most) {
 		return
 	}
 	for i, name := range names {

@@ -84,8 +84,7 @@ func (r *Retry) check(ps *Problems) {
 	}
 	ps.checkDuration("retry.backoff", r.Backoff)
 	ps.checkDuration("retry.max_backoff", r.MaxBackoff)
-	if len(r.Rules) > maxRetryRules {
-		ps.Add("retry.rules", "list fewer", "there are %d, and the limit is %d", len(r.Rules), maxRetryRules)
+	if ps.tooMany("retry.rules", "list fewer", len(r.Rules), maxRetryRules) {
 		return
 	}
 	for i, rule := range r.Rules {

@@ -11,27 +11,27 @@ import (
 // Deletion returns nil if the resource may be deleted.
 func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 	if s.Resource(kind, name) == nil {
-		return refuse(cluster.NotFound, "", "", "there is no %s %q", kind, name)
+		return cluster.Refuse(cluster.NotFound, "", "", "there is no %s %q", kind, name)
 	}
 	noun := nounOf(kind)
 	if kind == model.KindQueue && name == model.DefaultQueue || kind == model.KindPool && name == model.DefaultPool {
-		return refuse(cluster.InUse, "", "apply it again to change it", "the %s %q always exists", noun, name)
+		return cluster.Refuse(cluster.InUse, "", "apply it again to change it", "the %s %q always exists", noun, name)
 	}
 	for _, other := range model.StoredKinds() {
 		for _, r := range s.Resources(other) {
 			if _, user := r.Identity(); names(s, r, kind, name) {
-				return refuse(cluster.InUse, "", "change or delete that first", "the %s %q uses the %s %q", nounOf(other), user, noun, name)
+				return cluster.Refuse(cluster.InUse, "", "change or delete that first", "the %s %q uses the %s %q", nounOf(other), user, noun, name)
 			}
 		}
 	}
 	if kind == model.KindPolicy {
 		if live := s.LiveBudgetsMissingFrom(&model.Policy{Name: name}); len(live) > 0 {
-			return refuse(cluster.InUse, "", "wait for them, or cancel them", "the budget %q has %s", live[0].Path, liveJobs(live[0].LiveJobs))
+			return cluster.Refuse(cluster.InUse, "", "wait for them, or cancel them", "the budget %q has %s", live[0].Path, liveJobs(live[0].LiveJobs))
 		}
 	}
 	if kind == model.KindPool {
 		if nodes := s.SizeOf(s.Pools[name]).Nodes; nodes > 0 {
-			return refuse(cluster.InUse, "", "disable a managed pool and let it shrink; delete the nodes of a fixed one", "the pool %q still has nodes: %d", name, nodes)
+			return cluster.Refuse(cluster.InUse, "", "disable a managed pool and let it shrink; delete the nodes of a fixed one", "the pool %q still has nodes: %d", name, nodes)
 		}
 	}
 	live, first := 0, cluster.JobID(0)
@@ -42,7 +42,7 @@ func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 		return true
 	})
 	if live > 0 {
-		return refuse(cluster.InUse, "", "wait for them, or cancel them; the oldest is job "+first.String(), "the %s %q has %s", noun, name, liveJobs(live))
+		return cluster.Refuse(cluster.InUse, "", "wait for them, or cancel them; the oldest is job "+first.String(), "the %s %q has %s", noun, name, liveJobs(live))
 	}
 	return nil
 }

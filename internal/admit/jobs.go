@@ -24,7 +24,7 @@ type Job struct {
 // Jobs admits all of the specs or none. It leaves them unchanged. Past has the archived jobs that they may depend on.
 func Jobs(s *cluster.State, now cluster.Time, user string, specs []*model.JobSpec, past []cluster.Result) ([]Job, *cluster.Refusal) {
 	if len(specs) == 0 || slices.Contains(specs, nil) {
-		return nil, refuse(cluster.Invalid, "jobs", "give at least one job", "the list is empty, or has a null in it")
+		return nil, cluster.Refuse(cluster.Invalid, "jobs", "give at least one job", "the list is empty, or has a null in it")
 	}
 	jobs := make([]Job, len(specs))
 	var all model.Problems
@@ -137,10 +137,4 @@ func listed(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")
-}
-
-func refuse(code cluster.RefusalCode, path, hint, format string, args ...any) *cluster.Refusal {
-	refusal := &cluster.Refusal{Code: code}
-	refusal.Problems.Add(path, hint, format, args...)
-	return refusal
 }

@@ -12,7 +12,7 @@ import (
 // Resources admits all of the resources or none. It leaves them unchanged, and returns them as they would be stored.
 func Resources(s *cluster.State, now cluster.Time, objects []model.Object) ([]model.Object, *cluster.Refusal) {
 	if len(objects) == 0 || slices.Contains(objects, model.Object{}) {
-		return nil, refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
+		return nil, cluster.Refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
 	}
 	b := &batch{state: s, now: now, given: map[[2]string][]model.Resource{}}
 	stored, reservations := make([]model.Object, len(objects)), maps.Clone(s.Reservations)
@@ -133,11 +133,11 @@ func (b *batch) checkPool(ps *model.Problems, pool *model.Pool) {
 func Adjustment(s *cluster.State, name string, by int64) (*model.Consumable, *cluster.Refusal) {
 	c := s.Consumables[name]
 	if c == nil {
-		return nil, refuse(cluster.NotFound, "", known("consumables", s.Consumables), "there is no consumable %q", name)
+		return nil, cluster.Refuse(cluster.NotFound, "", known("consumables", s.Consumables), "there is no consumable %q", name)
 	}
 	adjusted := *c.Spec
 	if adjusted.Total += by; len(adjusted.Validate()) > 0 {
-		return nil, refuse(cluster.Invalid, "by", "", "the total of %q is %d, and changing it by %d would take it out of range", name, c.Spec.Total, by)
+		return nil, cluster.Refuse(cluster.Invalid, "by", "", "the total of %q is %d, and changing it by %d would take it out of range", name, c.Spec.Total, by)
 	}
 	return &adjusted, nil
 }

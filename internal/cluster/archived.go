@@ -37,10 +37,7 @@ func (a *Archived) Result() (Result, error) {
 
 // ChildState tells only whether a child of an archived array succeeded.
 func (a *Archived) ChildState(index int) model.JobState {
-	if a.State == model.Succeeded || a.Succeeded.Has(index) {
-		return model.Succeeded
-	}
-	return model.Failed
+	return (&Result{State: a.State, Succeeded: a.Succeeded}).childState(index)
 }
 
 // Child describes a child of an archived array that has no record of its own.

@@ -28,7 +28,7 @@ type RequestAnswered struct {
 
 func (e *RequestAnswered) apply(s *State, _ string) error {
 	if e.Key != (Hash{}) && e.Receipt.Refusal == nil && !e.Receipt.Duplicate {
-		s.keys.keep(e.Key, KeptReceipt{Digest: e.Digest, Job: e.Receipt.Job, Count: e.Receipt.Count, at: s.Now})
+		s.keys.keep(e.Key, keptReceipt{Digest: e.Digest, Job: e.Receipt.Job, Count: e.Receipt.Count, at: s.Now})
 	}
 	return nil
 }

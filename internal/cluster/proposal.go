@@ -16,7 +16,7 @@ type Request struct {
 	User string `json:"user"`
 	// Key is the hash of the user and their idempotency key. A request whose key is known does nothing.
 	Key Hash `json:"key,omitzero"`
-	// Digest is the hash of the content. When set, a known key with another digest is refused.
+	// Digest is the hash of the content. A known key with another digest is refused.
 	Digest Hash `json:"digest,omitzero"`
 }
 

@@ -20,6 +20,13 @@ type Refusal struct {
 	Problems model.Problems `json:"problems"`
 }
 
+// Refuse returns a refusal with one problem.
+func Refuse(code RefusalCode, path, hint, format string, args ...any) *Refusal {
+	refusal := &Refusal{Code: code}
+	refusal.Problems.Add(path, hint, format, args...)
+	return refusal
+}
+
 // RefusalCode is the kind of a refusal.
 type RefusalCode string
 
@@ -33,26 +40,32 @@ const (
 	KeyReused RefusalCode = "key_reused"
 )
 
-// KeptReceipt is what is remembered of an accepted request, under its key.
-type KeptReceipt struct {
+// keptReceipt is what is remembered of an accepted request, under its key.
+type keptReceipt struct {
 	Digest Hash
 	Job    JobID
 	Count  int
 	at     Time
 }
 
-// Kept returns what is remembered under an idempotency key, if it is still honoured now.
-func (s *State) Kept(key Hash, now Time) (KeptReceipt, bool) {
-	kept, ok := s.keys.receipts[key]
-	return kept, ok && kept.at.Add(*s.Settings.KeyRetention) > now
+// Repeat returns the answer to a request whose idempotency key is still honoured now. It is false for a new request.
+func (s *State) Repeat(request *Request, now Time) (Receipt, bool) {
+	switch kept, ok := s.keys.receipts[request.Key]; {
+	case !ok || kept.at.Add(*s.Settings.KeyRetention) <= now:
+		return Receipt{}, false
+	case kept.Digest != request.Digest:
+		return Receipt{Refusal: Refuse(KeyReused, "", "use a new key for a new request", "the idempotency key was used before, for a request with other content")}, true
+	default:
+		return Receipt{Job: kept.Job, Count: kept.Count, Duplicate: true}, true
+	}
 }
 
 type keyring struct {
-	receipts map[Hash]KeptReceipt
+	receipts map[Hash]keptReceipt
 	order    []Hash // oldest first
 }
 
-func (k *keyring) keep(key Hash, receipt KeptReceipt) {
+func (k *keyring) keep(key Hash, receipt keptReceipt) {
 	if _, known := k.receipts[key]; !known {
 		k.order = append(k.order, key)
 	}

@@ -104,7 +104,7 @@ func New() *State {
 		pending:       newTimetable(),
 		timeouts:      newTimetable(),
 		contracts:     newTimetable(),
-		keys:          keyring{receipts: map[Hash]KeptReceipt{}},
+		keys:          keyring{receipts: map[Hash]keptReceipt{}},
 	}
 	s.poolNamed(model.DefaultPool)
 	return s

@@ -109,7 +109,7 @@ func (s *server) serveBus(ctx context.Context, group *errgroup.Group) error {
 	}
 	group.Go(func() error { return s.state.follow(ctx) })
 	group.Go(func() error { return s.state.serveSyncs(ctx) })
-	if err := bus.Retry(ctx, s.Log, "catch up with the log", func() error { return s.state.replica.Sync(ctx) }); err != nil {
+	if err := s.state.replica.CatchUp(ctx); err != nil {
 		return err
 	}
 	submissions, err := s.internal.NATS.QueueSubscribeSync(events.SubmitSubject, "intake")

@@ -63,9 +63,7 @@ func (in *nameInput) isNode(state *cluster.State) *cluster.Refusal {
 	if state.Nodes[in.Name] != nil {
 		return nil
 	}
-	refusal := &cluster.Refusal{Code: cluster.NotFound}
-	refusal.Problems.Add("", `"berth nodes" lists them`, "there is no node %q", in.Name)
-	return refusal
+	return cluster.Refuse(cluster.NotFound, "", `"berth nodes" lists them`, "there is no node %q", in.Name)
 }
 
 func (s *server) drainNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {

@@ -81,8 +81,9 @@ func (s *server) listResources(ctx context.Context, in *kindInput) (*result[[]mo
 	}
 	objects := []model.Object{}
 	err = s.state.read(ctx, func(state *cluster.State) {
+		view := viewOf(state)
 		for _, resource := range state.Resources(kind) {
-			objects = append(objects, model.Object{Resource: viewOf(state).Resource(resource)})
+			objects = append(objects, model.Object{Resource: view.Resource(resource)})
 		}
 	})
 	return resultOf(objects, err)

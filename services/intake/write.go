@@ -8,7 +8,6 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
-	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // errUnconfirmed is not a failure: the request is stored, and the matcher has yet to answer.
@@ -79,15 +78,9 @@ func (s *server) admit(ctx context.Context, w *write) error {
 }
 
 func foreseen(state *cluster.State, w *write) (cluster.Receipt, bool) {
-	request := w.proposal.Header()
 	// A repeat is not checked again: what was allowed then need not be now.
-	if kept, ok := state.Kept(request.Key, now(state)); ok {
-		if request.Digest != (cluster.Hash{}) && request.Digest != kept.Digest {
-			return cluster.Receipt{Refusal: &cluster.Refusal{Code: cluster.KeyReused, Problems: model.Problems{{
-				Message: "the idempotency key was used before, for a request with other content", Hint: "use a new key for a new request",
-			}}}}, true
-		}
-		return cluster.Receipt{Job: kept.Job, Count: kept.Count, Duplicate: true}, true
+	if receipt, repeated := state.Repeat(w.proposal.Header(), now(state)); repeated {
+		return receipt, true
 	}
 	if w.check == nil {
 		return cluster.Receipt{}, false

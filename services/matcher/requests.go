@@ -13,14 +13,9 @@ import (
 // answer carries out a user's request, unless its key shows that this was done before.
 func (c *Core) answer(p cluster.UserProposal) {
 	request := p.Header()
-	var receipt cluster.Receipt
-	switch kept, known := c.state.Kept(request.Key, c.now); {
-	case !known:
+	receipt, repeated := c.state.Repeat(request, c.now)
+	if !repeated {
 		receipt = c.carryOut(p)
-	case kept.Digest != request.Digest:
-		receipt = refused(cluster.KeyReused, "use a new key for a different request", "the idempotency key was used before, with other content")
-	default:
-		receipt = cluster.Receipt{Job: kept.Job, Count: kept.Count, Duplicate: true}
 	}
 	c.emit(request.User, &cluster.RequestAnswered{Request: request.ID, Key: request.Key, Digest: request.Digest, Receipt: receipt})
 }
@@ -56,9 +51,7 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 }
 
 func refused(code cluster.RefusalCode, hint, format string, args ...any) cluster.Receipt {
-	refusal := &cluster.Refusal{Code: code}
-	refusal.Problems.Add("", hint, format, args...)
-	return cluster.Receipt{Refusal: refusal}
+	return cluster.Receipt{Refusal: cluster.Refuse(code, "", hint, format, args...)}
 }
 
 func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {

@@ -12,7 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// merged lays a job over its definition. Maps merge by key and resources by field; anything else that the job gives replaces.
+// merged lays a job over its definition. Maps merge by key, and resources and container by field; anything else that the job gives replaces.
 func merged(d *model.JobDefinition, job model.JobSpec) model.JobSpec {
 	base := &d.JobSpec
 	job.Definition, job.Name = cluster.DefinitionReference(d), cmp.Or(job.Name, d.Name)
@@ -22,6 +22,7 @@ func merged(d *model.JobDefinition, job model.JobSpec) model.JobSpec {
 	if job.Command == nil {
 		job.Command = base.Command
 	}
+	job.Image, job.Container = cmp.Or(job.Image, base.Image), containerByField(base.Container, job.Container)
 	if job.Mounts == nil {
 		job.Mounts = base.Mounts
 	}
@@ -72,6 +73,20 @@ func byField(base, over *model.Resources) *model.Resources {
 	}
 	both.GPUs, both.GPUMemory = cmp.Or(over.GPUs, base.GPUs), cmp.Or(over.GPUMemory, base.GPUMemory)
 	both.CPUs, both.Memory = cmp.Or(over.CPUs, base.CPUs), cmp.Or(over.Memory, base.Memory)
+	if both.GPUs < model.One {
+		both.GPUCompute = cmp.Or(over.GPUCompute, base.GPUCompute)
+	}
+	return &both
+}
+
+func containerByField(base, over *model.Container) *model.Container {
+	if base == nil || over == nil {
+		return cmp.Or(over, base)
+	}
+	both := model.Container{Entrypoint: over.Entrypoint, User: cmp.Or(over.User, base.User), SharedMemory: cmp.Or(over.SharedMemory, base.SharedMemory), Pull: cmp.Or(over.Pull, base.Pull)}
+	if both.Entrypoint == nil {
+		both.Entrypoint = base.Entrypoint
+	}
 	return &both
 }
 

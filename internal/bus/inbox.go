@@ -194,6 +194,10 @@ func subjectFor(proposal cluster.Proposal) string {
 		return scalerSubject
 	case *cluster.JoinNode:
 		return nodePrefix + nodelink.Token(p.Spec.Name)
+	case *cluster.ReportCondition:
+		return nodePrefix + nodelink.Token(p.Node)
+	case *cluster.ReportUse:
+		return nodePrefix + nodelink.Token(p.Node)
 	case *cluster.ReportStart:
 		return nodePrefix + nodelink.Token(p.Node)
 	case *cluster.ReportEnd:

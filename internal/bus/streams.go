@@ -17,6 +17,9 @@ const (
 	ArchiveStream = "BERTH_ARCHIVE"
 	// ChildrenStream archives arrays' children, which would bury every other job in a listing.
 	ChildrenStream = "BERTH_ARCHIVE_CHILDREN"
+	// TailStream has the end of each finished task's output, on subjects that start with TailPrefix.
+	TailStream = "BERTH_TAILS"
+	TailPrefix = "berth.tail."
 
 	inboxSubjects = "berth.inbox.>"
 	logSubject    = "berth.log"
@@ -28,9 +31,15 @@ const (
 const (
 	auditStream     = "BERTH_AUDIT"
 	selectionStream = "BERTH_SELECTION"
+	telemetryStream = "BERTH_TELEMETRY"
 )
 
-const archiveRetention = 30 * 24 * time.Hour
+const (
+	archiveRetention   = 30 * 24 * time.Hour
+	tailBytes          = 2 << 30
+	telemetryRetention = 24 * time.Hour
+	telemetryBytes     = 1 << 30
+)
 
 // EnsureStreams creates the internal streams that are missing. It waits for the broker to let it.
 func (c *Conn) EnsureStreams(ctx context.Context) error {
@@ -39,6 +48,7 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
 		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{archivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
 		jetstream.StreamConfig{Name: ChildrenStream, Subjects: []string{childPrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: TailStream, Subjects: []string{TailPrefix + ">"}, MaxAge: archiveRetention, MaxBytes: tailBytes, MaxMsgsPerSubject: 1},
 	)
 }
 
@@ -47,6 +57,7 @@ func (c *Conn) EnsurePublicStreams(ctx context.Context) error {
 	return c.ensure(ctx,
 		jetstream.StreamConfig{Name: auditStream, Subjects: []string{"berth.audit.>"}, AllowAtomicPublish: true},
 		jetstream.StreamConfig{Name: selectionStream, Subjects: []string{"berth.selection.>"}, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: telemetryStream, Subjects: []string{"berth.telemetry.>"}, MaxAge: telemetryRetention, MaxBytes: telemetryBytes},
 	)
 }
 

@@ -49,6 +49,10 @@ type Task struct {
 	// Started and Ended are the agent's times, kept within what the log allows.
 	Started, Ended Time
 	Exit           Exit
+	// Use is nil until its agent has measured it.
+	Use *Use
+	// OutputBytes is set with Ended.
+	OutputBytes int64
 }
 
 // Exit is how a task ended.
@@ -65,6 +69,11 @@ type Exit struct {
 	Unstarted bool `json:"unstarted,omitempty"`
 	// Lost is set when what became of the process is unknown. It has no code.
 	Lost bool `json:"lost,omitempty"`
+	// Cause is set if the node knows why the task ended, and overrides the code. OutOfMemory and
+	// GPUMemoryExceeded fail the attempt. GPUFault and SharingFailed are not the job's doing, and lose it.
+	Cause model.ReasonCode `json:"cause,omitempty"`
+	// Detail says the cause in words that can follow "the task was stopped:".
+	Detail string `json:"detail,omitempty"`
 }
 
 // AllEnded reports whether every task has exited or is lost.

@@ -54,7 +54,7 @@ func (s *State) meterCapacity() {
 		var total model.Milli
 		for _, g := range s.Groups {
 			if g.In.Enabled() && s.serves(p, g) {
-				total += s.NodeRate(p.Spec.Meter, &g.Hardware) * model.Milli(g.OpenNodes())
+				total += s.NodeRate(p.Spec.Meter, g.Working()) * model.Milli(g.OpenNodes())
 			}
 		}
 		p.Capacity.change(s.Now, total-p.Capacity.Rate, *p.Spec.Window)

@@ -38,12 +38,15 @@ var (
 		"job.released":     &JobReleased{},
 		"array.closed":     &ArrayClosed{},
 
-		"reservation.assigned": &ReservationAssigned{},
-		"instance.requested":   &InstanceRequested{},
-		"instance.launched":    &InstanceLaunched{},
-		"instance.retired":     &InstanceRetired{},
-		"instance.stop_failed": &InstanceStopFailed{},
-		"instance.stopped":     &InstanceStopped{},
+		"node.condition_changed": &NodeConditionChanged{},
+		"gpus.resumed":           &GPUsResumed{},
+		"task.measured":          &TaskMeasured{},
+		"reservation.assigned":   &ReservationAssigned{},
+		"instance.requested":     &InstanceRequested{},
+		"instance.launched":      &InstanceLaunched{},
+		"instance.retired":       &InstanceRetired{},
+		"instance.stop_failed":   &InstanceStopFailed{},
+		"instance.stopped":       &InstanceStopped{},
 	})
 	proposalTypes = newRegistry(map[string]Proposal{
 		"jobs.submit":     &SubmitJobs{},
@@ -61,6 +64,8 @@ var (
 		"job.preempt":     &Preempt{},
 		"recorded.report": &ReportRecorded{},
 
+		"condition.report":  &ReportCondition{},
+		"use.report":        &ReportUse{},
 		"consumable.adjust": &AdjustConsumable{},
 		"node.interrupt":    &InterruptNode{},
 		"node.launch":       &LaunchNode{},

@@ -151,9 +151,10 @@ func (e *TaskStarted) apply(s *State, _ string) error {
 
 // TaskEnded says that a task is gone. Its devices stay with the attempt until that ends.
 type TaskEnded struct {
-	Task TaskID `json:"task"`
-	At   Time   `json:"at"`
-	Exit Exit   `json:"exit"`
+	Task        TaskID `json:"task"`
+	At          Time   `json:"at"`
+	Exit        Exit   `json:"exit"`
+	OutputBytes int64  `json:"output_bytes,omitempty"`
 }
 
 func (e *TaskEnded) apply(s *State, _ string) error {
@@ -161,7 +162,7 @@ func (e *TaskEnded) apply(s *State, _ string) error {
 	if task == nil || e.At < task.Attempt.Placed || e.At > s.Now {
 		return fmt.Errorf("task %s cannot end at %d", e.Task, e.At)
 	}
-	task.Ended, task.Exit = e.At, e.Exit
+	task.Ended, task.Exit, task.OutputBytes = e.At, e.Exit, e.OutputBytes
 	task.Attempt.unended--
 	return nil
 }

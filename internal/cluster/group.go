@@ -7,10 +7,11 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// Group is all the nodes with the same hardware, zone and pool, indexed by
+// Group is all the nodes with the same hardware, zone, pool and handicap, indexed by
 // what they have available, so that a search need not visit full nodes.
 type Group struct {
 	model.Hardware
+	Handicap
 	In *Pool
 	// Domain numbers the pair of zone and pool. A gang stays inside one.
 	Domain int
@@ -24,12 +25,14 @@ type Group struct {
 	sharing nodeSet   // open nodes with a card that is partly available
 }
 
-func (s *State) addGroup(h model.Hardware) *Group {
-	g := &Group{Hardware: h, In: s.poolNamed(h.Pool), Domain: s.nodesJoined, byIdle: make([]nodeSet, h.GPUs+1)}
+func (s *State) addGroup(h model.Hardware, handicap Handicap) *Group {
+	g := &Group{Hardware: h, Handicap: handicap, In: s.poolNamed(h.Pool), byIdle: make([]nodeSet, h.GPUs+1)}
 	for _, other := range s.Groups {
 		if other.Zone == g.Zone && other.In == g.In {
 			g.Domain = other.Domain
+			break
 		}
+		g.Domain = max(g.Domain, other.Domain+1)
 	}
 	s.Groups = append(s.Groups, g)
 	return g
@@ -79,7 +82,7 @@ func (g *Group) index(n *Node) {
 	g.FreeGPUs -= n.freeGPUs
 	n.freeGPUs = 0
 	for _, left := range n.Free.Cards {
-		n.freeGPUs += left.Fraction(&g.Hardware)
+		n.freeGPUs += max(left, 0).Fraction(&g.Hardware)
 	}
 	g.FreeGPUs += n.freeGPUs
 	g.byIdle[n.idle].put(n.position, false)

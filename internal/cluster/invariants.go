@@ -156,6 +156,8 @@ func (c *checker) checkAttempt(a *Attempt) {
 		c.require(n.Zone == a.Tasks[0].Host.Zone && n.Pool == a.Tasks[0].Host.Pool, "job %s spans zones or pools", j.ID)
 		c.require(!slices.ContainsFunc(a.Tasks[:i], func(t *Task) bool { return t.Host == n }), "job %s has two tasks on %s", j.ID, n.Name)
 		c.require(!n.Lost || task.Ended != 0, "task %s is live on a lost node", task.ID)
+		faulty := slices.ContainsFunc(task.GPUs, func(gpu int) bool { return n.Condition.Fault(gpu) != nil })
+		c.require(!faulty || a.Stop != nil || task.Ended != 0, "task %s goes on with a faulty card", task.ID)
 		sums := c.nodes[n]
 		if sums == nil {
 			continue // the node was removed after this task ended
@@ -193,6 +195,9 @@ func (c *checker) checkNode(n, want *Node) {
 	}
 	c.require(within(&want.Free), "node %s has given out more than it has: %+v is left", n.Name, want.Free)
 	c.require(n.Earmarks > 0 || within(&want.Settled), "node %s has promised more than it has: %+v is left", n.Name, want.Settled)
+	n.faultyCards(&want.Free, -1)
+	n.faultyCards(&want.Settled, -1)
+	c.require(n.Handicap() == n.Group.Handicap, "node %s is in the wrong group", n.Name)
 	c.require(reflect.DeepEqual(n.Free, want.Free) && reflect.DeepEqual(n.Settled, want.Settled) &&
 		n.ExposedShares == want.ExposedShares && n.UnbudgetedShares == want.UnbudgetedShares, "node %s has lost count of its tasks", n.Name)
 	indexed := slices.Contains(slices.Collect(n.Group.WithIdleCards(n.Available.CardsWith(WholeCard(&n.Hardware)))), n)

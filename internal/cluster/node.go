@@ -12,8 +12,9 @@ type Node struct {
 	// Agent identifies the data directory whose agent speaks for the node.
 	Agent string
 	// Ordinal is the order of joining, which settles ties.
-	Ordinal int
-	Group   *Group
+	Ordinal   int
+	Group     *Group
+	Condition model.Condition
 
 	Lost bool
 	// LostRound is the round in which the node was last declared lost.
@@ -30,7 +31,7 @@ type Node struct {
 
 	// Free is what no live attempt has. Settled is what will be free once the
 	// stopping attempts have exited and the claims have started; an earmark
-	// can take it below zero. A new task must fit both, which is Available.
+	// can take it below zero, and a faulty card both. A new task must fit both, which is Available.
 	Free, Settled, Available Room
 
 	// These add up shares of cards: what is settled, what unbudgeted attempts have, and what
@@ -75,7 +76,7 @@ func (n *Node) refresh() {
 	n.SettledShares = 0
 	for i, settled := range n.Settled.Cards {
 		n.SettledShares += max(settled, 0)
-		n.Available.Cards[i] = min(n.Free.Cards[i], max(settled, 0))
+		n.Available.Cards[i] = max(min(n.Free.Cards[i], settled), 0)
 	}
 	n.Group.index(n)
 }
@@ -90,10 +91,10 @@ func (s *State) addNode(spec model.NodeSpec, agent string) *Node {
 }
 
 func (s *State) joinGroup(n *Node) {
-	if at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Equal(&n.Hardware) }); at >= 0 {
+	if at := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Equal(&n.Hardware) && g.Handicap == n.Handicap() }); at >= 0 {
 		s.Groups[at].add(n)
 	} else {
-		s.addGroup(n.Hardware).add(n)
+		s.addGroup(n.Hardware, n.Handicap()).add(n)
 	}
 	n.refresh()
 }

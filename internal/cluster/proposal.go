@@ -79,10 +79,12 @@ type AdjustConsumable struct {
 	By   int64  `json:"by"`
 }
 
-// ResumeNode ends a drain.
+// ResumeNode ends a drain, and asks for the node's faulty cards back.
 type ResumeNode struct {
 	Request
 	Node string `json:"node"`
+	// GPUs, if there are any, are all that is asked for, and a drain goes on.
+	GPUs []int `json:"gpus,omitempty"`
 }
 
 // RemoveNode forgets a node that has no tasks. If its agent is still running, it joins again.
@@ -103,6 +105,22 @@ type JoinNode struct {
 	Spec  model.NodeSpec `json:"spec"`
 	Agent string         `json:"agent"`
 	Round uint64         `json:"round"`
+	// Condition comes with the join, so that a faulty card is never on offer.
+	Condition model.Condition `json:"condition,omitzero"`
+}
+
+// ReportCondition says all that is wrong with a node, or missing.
+type ReportCondition struct {
+	Node      string          `json:"node"`
+	Agent     string          `json:"agent"`
+	Condition model.Condition `json:"condition"`
+}
+
+// ReportUse says what a running task has made of its cards. A peak lower than the log's is ignored.
+type ReportUse struct {
+	Node string `json:"node"`
+	Task TaskID `json:"task"`
+	Use  Use    `json:"use"`
 }
 
 // ReportStart says that a task's process is running.
@@ -123,6 +141,9 @@ type ReportEnd struct {
 	Port    int  `json:"port,omitempty"`
 	At      Time `json:"at"`
 	Exit    Exit `json:"exit"`
+	// Use stands in for a last ReportUse.
+	Use         *Use  `json:"use,omitempty"`
+	OutputBytes int64 `json:"output_bytes,omitempty"`
 }
 
 // Debit charges an ended attempt's usage.
@@ -144,12 +165,14 @@ type ReportRecorded struct {
 	Round uint64 `json:"round"`
 }
 
-func (*JoinNode) proposal()       {}
-func (*ReportStart) proposal()    {}
-func (*ReportEnd) proposal()      {}
-func (*Debit) proposal()          {}
-func (*Preempt) proposal()        {}
-func (*ReportRecorded) proposal() {}
+func (*JoinNode) proposal()        {}
+func (*ReportCondition) proposal() {}
+func (*ReportUse) proposal()       {}
+func (*ReportStart) proposal()     {}
+func (*ReportEnd) proposal()       {}
+func (*Debit) proposal()           {}
+func (*Preempt) proposal()         {}
+func (*ReportRecorded) proposal()  {}
 
 // ScalerProposal is a proposal that only the scaler may make.
 type ScalerProposal interface {

@@ -44,6 +44,8 @@ type Option struct {
 	CPUs      model.Milli
 	Memory    model.Size
 
+	// Container is set for a job with an image.
+	Container   bool
 	Requires    model.Requirements
 	Reservation string
 	// Expected is 0 when no runtime is expected.
@@ -66,7 +68,7 @@ func ShapeOf(spec *model.JobSpec, meter model.Meter) *Shape {
 		preferences = []model.Preference{{Resources: cmp.Or(spec.Resources, &model.Resources{})}}
 	}
 	shape := &Shape{Options: make([]Option, len(preferences)), Order: spec.Order, Meter: meter}
-	key := []byte(spec.Queue + " " + string(spec.Order) + " " + string(meter) + ";")
+	key := fmt.Appendf(nil, "%s %s %s %t;", spec.Queue, spec.Order, meter, spec.Image != "")
 	for _, name := range slices.Sorted(maps.Keys(spec.Consumables)) {
 		if units := spec.Consumables[name]; units > 0 {
 			shape.Consumables, key = append(shape.Consumables, Want{name, units}), fmt.Appendf(key, "%q=%d;", name, units)
@@ -78,7 +80,7 @@ func ShapeOf(spec *model.JobSpec, meter model.Meter) *Shape {
 	}
 	for i, p := range preferences {
 		o := Option{InstanceType: p.InstanceType, Count: *cmp.Or(p.Count, spec.Count, new(1)), WholeNode: true}
-		o.Queue, o.Requires, o.Reservation = spec.Queue, requires, p.Reservation
+		o.Queue, o.Requires, o.Reservation, o.Container = spec.Queue, requires, p.Reservation, spec.Image != ""
 		o.Expected, o.After = *cmp.Or(p.ExpectedRuntime, spec.ExpectedRuntime, new(model.Duration)), *cmp.Or(p.After, new(model.Duration))
 		if r := cmp.Or(p.Resources, spec.Resources); r != nil {
 			o.WholeNode = false
@@ -100,6 +102,9 @@ func (o *Option) AcceptsModel(gpuModel string) bool {
 		slices.ContainsFunc(o.GPUModels, func(m string) bool { return strings.EqualFold(m, gpuModel) })
 }
 
+// Shared reports whether the option asks for a share of one card, even if that comes to all of it.
+func (o *Option) Shared() bool { return o.GPUs < model.One && (o.GPUs > 0 || o.GPUMemory > 0) }
+
 // NeedOn returns what one task would take from such a node. It may be more than the node has.
 func (o *Option) NeedOn(h *model.Hardware) Need {
 	card := WholeCard(h)
@@ -110,7 +115,7 @@ func (o *Option) NeedOn(h *model.Hardware) Need {
 	switch {
 	case o.GPUs >= model.One:
 		need.Cards, need.Share = int(o.GPUs/model.One), card
-	case o.GPUs > 0 || o.GPUMemory > 0:
+	case o.Shared():
 		need.Cards, need.Share = 1, max(card/sharesPerMiB*Share(o.GPUs), Share(o.GPUMemory)*sharesPerMiB)
 	}
 	return need

@@ -86,7 +86,7 @@ func (a *Attempt) Status() model.Attempt {
 	}
 	for _, t := range a.Tasks {
 		task := t.Describe(&t.Host.Hardware)
-		task.ExitCode = t.ExitCode()
+		task.ExitCode, task.GPUUse, task.OutputBytes = t.ExitCode(), t.describeUse(), t.OutputBytes
 		status.Tasks = append(status.Tasks, task)
 	}
 	return status
@@ -104,7 +104,7 @@ func (s *Slot) Describe(h *model.Hardware) model.Task {
 // Status describes the node for users.
 func (n *Node) Status() model.Node {
 	status := model.Node{
-		NodeSpec: n.NodeSpec, State: model.NodeReady, Jobs: []string{}, DrainDeadline: n.DrainDeadline.Optional(),
+		NodeSpec: n.NodeSpec, State: model.NodeReady, Condition: n.Condition, Jobs: []string{}, DrainDeadline: n.DrainDeadline.Optional(),
 		FreeGPUs: n.Free.GPUs(&n.Hardware), FreeCPUs: n.Free.CPUs, FreeMemory: n.Free.Memory, Interrupted: n.Interrupted,
 	}
 	switch {

@@ -23,6 +23,9 @@ var verdicts = [fit.Verdicts]struct{ code, one, several string }{
 	fit.TooLittleGPUMemory: {"gpu_memory", "has too little memory on a GPU", "have too little memory on a GPU"},
 	fit.TooFewCPUs:         {"cpus", "has too few CPUs", "have too few CPUs"},
 	fit.TooLittleMemory:    {"memory", "has too little memory", "have too little memory"},
+	fit.NoContainers:       {"containers", "cannot run containers", "cannot run containers"},
+	fit.NoSharing:          {"sharing", "cannot share a GPU", "cannot share a GPU"},
+	fit.FaultyGPUs:         {"faulty_gpus", "has too few GPUs in service", "have too few GPUs in service"},
 	fit.Lost:               {"lost", "is lost", "are lost"},
 	fit.Draining:           {"draining", "is draining", "are draining"},
 	fit.BusyGPUs:           {"free_gpus", "has too few free GPUs", "have too few free GPUs"},
@@ -52,7 +55,13 @@ func (v *View) preferenceFit(j *cluster.Job, option int) model.PreferenceFit {
 func phrase(s *fit.Survey, verdict fit.Verdict) string {
 	text := plural(s.Counts[verdict], verdicts[verdict].one, verdicts[verdict].several)
 	const spread = "%s (%s free in total, at most %s on one)"
-	switch {
+	switch n := s.Handicapped[verdict]; {
+	case verdict == fit.NoContainers:
+		return fmt.Sprintf("%s (%s: %s)", text, n.Name, n.Condition.NoContainers)
+	case verdict == fit.NoSharing:
+		return fmt.Sprintf("%s (%s: %s)", text, n.Name, n.Condition.NoSharing)
+	case verdict == fit.FaultyGPUs:
+		return fmt.Sprintf("%s (GPU %d of %s: %s)", text, n.Condition.Faults[0].GPU, n.Name, n.Condition.Faults[0].Message)
 	case verdict == fit.BusyGPUs:
 		return fmt.Sprintf(spread, text, s.Free.GPUs, s.Most.GPUs)
 	case verdict == fit.BusyCPUs:
@@ -70,7 +79,7 @@ func phrase(s *fit.Survey, verdict fit.Verdict) string {
 // shortage explains an option that suitable nodes could run, but not now.
 func shortage(s *fit.Survey) (model.ReasonCode, string) {
 	var parts []string
-	for verdict := fit.PoolDisabled; verdict < fit.Verdicts; verdict++ {
+	for verdict := fit.NoContainers; verdict < fit.Verdicts; verdict++ {
 		if nodes := s.Counts[verdict]; nodes > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", nodes, phrase(s, verdict)))
 		}
@@ -93,6 +102,20 @@ func shortage(s *fit.Survey) (model.ReasonCode, string) {
 		return model.ReasonFragmented, detail
 	}
 	return model.ReasonCapacity, detail
+}
+
+// handicapReason explains an option that too few nodes could run, if the condition of some is why. Otherwise it is nil.
+func handicapReason(s *fit.Survey) *model.Reason {
+	handicapped := s.Counts[fit.NoContainers] + s.Counts[fit.NoSharing] + s.Counts[fit.FaultyGPUs]
+	if s.Suitable+handicapped < s.Option.Count {
+		return nil
+	}
+	code := model.ReasonNeverFits
+	if s.Counts[fit.FaultyGPUs] > 0 {
+		code = model.ReasonGPUFault
+	}
+	_, detail := shortage(s)
+	return &model.Reason{Code: code, Message: "needs " + needs(s.Option) + ": " + detail}
 }
 
 // neverFits gives both numbers: what was asked, and the most there is.

@@ -105,6 +105,9 @@ func (v *View) optionReason(j *cluster.Job, option int, survey *fit.Survey) *mod
 	o, demand, offers := survey.Option, v.planner.Demand(j, option), v.planner.Offers(j, option)
 	barred := v.barReason(j, option)
 	if survey.Suitable < o.Count && len(offers) == 0 && (barred == nil || barred.Code == model.ReasonAfter) {
+		if reason := handicapReason(survey); reason != nil {
+			return reason
+		}
 		return &model.Reason{Code: model.ReasonNeverFits, Message: "can never fit: " + neverFits(survey)}
 	}
 	if barred != nil {

@@ -22,6 +22,8 @@ type Survey struct {
 	NeedGPUs model.Milli
 	// Free adds up what the suitable nodes that are open to it have left, and Most is the most on one.
 	Free, Most Amounts
+	// Handicapped has a node for each verdict that a node's condition has caused.
+	Handicapped [Verdicts]*cluster.Node
 	// HeldFor is the first job whose hold keeps this one out.
 	HeldFor *cluster.Job
 }
@@ -41,13 +43,15 @@ func Take(s *cluster.State, o *cluster.Option, gate Gate) *Survey {
 	}
 	var zones []tally
 	for _, g := range s.Groups {
-		need, verdict := Suits(o, s.Queues[o.Queue], &g.Hardware)
+		need, verdict := Serves(o, s.Queues[o.Queue], g)
 		if verdict > Incompatible {
 			v.Largest.GPUs, v.Largest.GPUMemory = max(v.Largest.GPUs, g.GPUs), max(v.Largest.GPUMemory, g.GPUMemory)
 			v.Largest.CPUs, v.Largest.Memory = max(v.Largest.CPUs, g.CPUs), max(v.Largest.Memory, g.Memory)
 		}
 		if verdict != Fits {
-			v.Counts[verdict] += len(g.Nodes)
+			if v.Counts[verdict] += len(g.Nodes); verdict >= NoContainers && v.Handicapped[verdict] == nil {
+				v.Handicapped[verdict] = g.Nodes[0]
+			}
 			continue
 		}
 		if zones == nil {

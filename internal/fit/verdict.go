@@ -12,7 +12,7 @@ import (
 // Verdict is the first test that a node fails for a request, or Fits.
 type Verdict int
 
-// The verdicts, in the order of their tests. Those before PoolDisabled depend on the hardware alone.
+// The verdicts, in the order of their tests. Those before PoolDisabled are the same for a whole group.
 const (
 	OtherInstanceType Verdict = iota
 	OtherPool
@@ -23,6 +23,9 @@ const (
 	TooLittleGPUMemory
 	TooFewCPUs
 	TooLittleMemory
+	NoContainers
+	NoSharing
+	FaultyGPUs
 	PoolDisabled
 	Lost
 	Draining
@@ -88,6 +91,22 @@ func Suits(o *cluster.Option, queue *model.Queue, h *model.Hardware) (cluster.Ne
 	}
 }
 
+// Serves is Suits for the nodes of a group, in the condition that they are in.
+func Serves(o *cluster.Option, queue *model.Queue, g *cluster.Group) (cluster.Need, Verdict) {
+	switch need, verdict := Suits(o, queue, &g.Hardware); {
+	case verdict != Fits:
+		return need, verdict
+	case o.Container && g.NoContainers:
+		return need, NoContainers
+	case o.Shared() && g.NoSharing:
+		return need, NoSharing
+	case need.Cards > g.GPUs-g.FaultyGPUs:
+		return need, FaultyGPUs
+	default:
+		return need, Fits
+	}
+}
+
 // judge tests a node whose hardware suits. Placing and explaining both go through it.
 func judge(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
 	switch barred := gate.Bars(n); {
@@ -129,7 +148,7 @@ func Matches(s *cluster.State, o *cluster.Option) []Match {
 	var matches []Match
 	queue := s.Queues[o.Queue]
 	for _, g := range s.Groups {
-		if need, verdict := Suits(o, queue, &g.Hardware); verdict == Fits && g.In.Enabled() {
+		if need, verdict := Serves(o, queue, g); verdict == Fits && g.In.Enabled() {
 			matches = append(matches, Match{g, need, slices.Index(queue.Pools, g.Pool)})
 		}
 	}

@@ -55,6 +55,10 @@ type Orders struct {
 	// Hardware and Address are what is registered, in full orders. An agent that has others proposes JoinNode.
 	Hardware *model.Hardware `json:"hardware,omitempty"`
 	Address  string          `json:"address,omitempty"`
+	// Condition is what is registered, in full orders. An agent that finds another reports it, and checks again the cards whose faults are resumed.
+	Condition model.Condition `json:"condition,omitzero"`
+	// GPUIdleAfter is the cluster's setting.
+	GPUIdleAfter model.Duration `json:"gpu_idle_after,omitempty"`
 	// HeartbeatEvery follows from the cluster's node lease.
 	HeartbeatEvery model.Duration `json:"heartbeat_every"`
 
@@ -67,13 +71,21 @@ type Orders struct {
 	Part int  `json:"part,omitempty"`
 }
 
-// Task is one process that a node should run, or stop.
+// Task is one process or container that a node should run, or stop.
 type Task struct {
 	ID      cluster.TaskID    `json:"id"`
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
 	Workdir string            `json:"workdir,omitempty"`
 	Mounts  []model.Mount     `json:"mounts,omitempty"`
+	// Image is empty for a plain process.
+	Image     string           `json:"image,omitempty"`
+	Container *model.Container `json:"container,omitempty"`
+	// Shared means that the task is limited to its slot's share of one card, and to GPUCompute percent of it if that is set.
+	Shared     bool `json:"shared,omitempty"`
+	GPUCompute int  `json:"gpu_compute,omitempty"`
+	// Use is what the log has, from which a restarted agent goes on.
+	Use *cluster.Use `json:"use,omitempty"`
 	// ArraySize is set for a child of an array, whose index is in its id.
 	ArraySize int `json:"array_size,omitempty"`
 	// MainAddress is that of rank 0's node. Rank 0's agent picks a free port and reports it with

@@ -89,6 +89,16 @@ const (
 	ReasonChildFailed        ReasonCode = "ChildFailed"
 	ReasonStuck              ReasonCode = "Stuck"
 	ReasonSpotInterrupted    ReasonCode = "SpotInterrupted"
+	// ReasonOutOfMemory: the kernel ended a process of a task that had reached its memory.
+	ReasonOutOfMemory ReasonCode = "OutOfMemory"
+	// ReasonGPUMemoryExceeded: the processes of a task together had more of a shared card than its share.
+	ReasonGPUMemoryExceeded ReasonCode = "GPUMemoryExceeded"
+	// ReasonIdle: the attempt's GPUs did no work, and its policy reclaimed them.
+	ReasonIdle ReasonCode = "Idle"
+	// ReasonGPUFault: a card failed. It also says why a job waits that only faulty cards keep from fitting.
+	ReasonGPUFault ReasonCode = "GPUFault"
+	// ReasonSharingFailed: MPS failed on a shared card, or could not be set up.
+	ReasonSharingFailed ReasonCode = "SharingFailed"
 	// ReasonMaxCost and ReasonDeadline also say why a preference is ruled out.
 	ReasonMaxCost  ReasonCode = "MaxCost"
 	ReasonDeadline ReasonCode = "Deadline"
@@ -196,4 +206,23 @@ type Task struct {
 	Memory      Size  `json:"memory"`
 	// ExitCode is 128 plus the signal's number for a process that a signal ended.
 	ExitCode *int `json:"exit_code"`
+	// GPUUse is left out until the node has measured the task's cards, and so always on simulated ones.
+	GPUUse *GPUUse `json:"gpu_use,omitempty"`
+	// OutputBytes is how much it wrote, once it has ended.
+	OutputBytes int64 `json:"output_bytes,omitempty"`
+}
+
+// GPUUse sets what a task asked of its cards against what it has used.
+type GPUUse struct {
+	// DeclaredMemory is what it was given of each card, and PeakMemory the most that it has had on any one.
+	DeclaredMemory Size  `json:"declared_memory"`
+	PeakMemory     *Size `json:"peak_memory"`
+	// Idle has the cards that it holds and has not used for the cluster's gpu_idle_after.
+	Idle []IdleGPU `json:"idle,omitempty"`
+}
+
+// IdleGPU is a card that a task holds and does not use.
+type IdleGPU struct {
+	GPU   int       `json:"gpu"`
+	Since time.Time `json:"since"`
 }

@@ -32,10 +32,13 @@ type JobSpec struct {
 	// Parameters are the values for arguments of the form Ref::name and option=Ref::name.
 	Parameters map[string]string `json:"parameters,omitempty"`
 
-	// Command is the program and its arguments. It never meets a shell.
+	// Image makes each task a container. Without one it is a plain process.
+	Image     string     `json:"image,omitempty"`
+	Container *Container `json:"container,omitempty"`
+	// Command is the program and its arguments. It never meets a shell. With an image it is the image's own by default.
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
-	// Workdir is an absolute path on the node.
+	// Workdir is an absolute path on the node, or in the container.
 	Workdir string  `json:"workdir,omitempty"`
 	Mounts  []Mount `json:"mounts,omitempty"`
 
@@ -134,6 +137,8 @@ type Resources struct {
 	GPUs Milli `json:"gpus,omitempty"`
 	// GPUMemory alone asks for a share of one card. With GPUs, it is the least for each card or share.
 	GPUMemory Size `json:"gpu_memory,omitempty"`
+	// GPUCompute caps a share at this percentage of its card's compute. It reserves nothing.
+	GPUCompute int `json:"gpu_compute,omitempty"`
 	// GPUModels are the acceptable models, in no order.
 	GPUModels []string `json:"gpu_models,omitempty"`
 	// CPUs is 1 by default.

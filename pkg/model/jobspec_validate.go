@@ -35,7 +35,8 @@ func (j *JobSpec) Validate() Problems {
 		ps.Add("type", "use training or processing", "%q is not a job type", j.Type)
 	}
 	j.checkTask(&ps)
-	j.Resources.check(&ps, "resources")
+	j.checkContainer(&ps)
+	j.Resources.check(&ps, "resources", j.Definition == "")
 	j.checkCounts(&ps)
 	j.checkPreferences(&ps)
 	if j.Queue != "" {
@@ -61,7 +62,7 @@ func (j *JobSpec) Validate() Problems {
 }
 
 func (j *JobSpec) checkTask(ps *Problems) {
-	if len(j.Command) == 0 && j.Definition == "" || len(j.Command) > 0 && j.Command[0] == "" {
+	if len(j.Command) == 0 && j.Definition == "" && j.Image == "" || len(j.Command) > 0 && j.Command[0] == "" {
 		ps.Add("command", "give a program and its arguments, as in [python, train.py]", "a command is required")
 	}
 	size := len(j.Workdir)
@@ -184,7 +185,7 @@ func (j *JobSpec) checkPreferences(ps *Problems) {
 	for i, p := range j.Preferences {
 		field := fmt.Sprintf("preferences[%d]", i)
 		ps.checkDottedName(field+".instance_type", p.InstanceType)
-		p.Resources.check(ps, field+".resources")
+		p.Resources.check(ps, field+".resources", true)
 		ps.checkPositiveDuration(field+".expected_runtime", p.ExpectedRuntime)
 		ps.checkDuration(field+".after", p.After)
 		if p.Reservation != "" && j.Type == Processing {
@@ -196,7 +197,8 @@ func (j *JobSpec) checkPreferences(ps *Problems) {
 	}
 }
 
-func (r *Resources) check(ps *Problems, field string) {
+// check takes complete to mean that no definition will add to the resources.
+func (r *Resources) check(ps *Problems, field string, complete bool) {
 	if r == nil {
 		return
 	}
@@ -205,6 +207,12 @@ func (r *Resources) check(ps *Problems, field string) {
 		ps.Add(field+".gpus", "give a whole number, or a fraction below 1", "%s is out of range", r.GPUs)
 	case r.GPUs > One && r.GPUs%One != 0:
 		ps.Add(field+".gpus", "give a whole number, or a fraction below 1", "%s mixes whole cards with a share of one", r.GPUs)
+	}
+	switch {
+	case r.GPUCompute < 0 || r.GPUCompute > 100:
+		ps.Add(field+".gpu_compute", "give a percentage from 1 to 100", "%d is out of range", r.GPUCompute)
+	case r.GPUCompute > 0 && (r.GPUs >= One || complete && r.GPUs == 0 && r.GPUMemory == 0):
+		ps.Add(field+".gpu_compute", "ask for a share with gpu_memory or a fraction in gpus, or remove it", "only a share of a card can be capped")
 	}
 	ps.checkMilli(field+".cpus", r.CPUs)
 	ps.checkSize(field+".memory", r.Memory)

@@ -77,6 +77,7 @@ const (
 type Node struct {
 	NodeSpec
 	State NodeState `json:"state"`
+	Condition
 	// FreeGPUs adds idle cards and what is left of shared ones.
 	FreeGPUs   Milli `json:"free_gpus"`
 	FreeCPUs   Milli `json:"free_cpus"`

@@ -41,8 +41,10 @@ type Policy struct {
 	Meter Meter `json:"meter,omitempty"`
 	// HoldBack is a percentage. While some leaf has no live job, budgeted jobs leave that part
 	// of the capacity free, raised to the power of the number of leaves that have one.
-	HoldBack int      `json:"hold_back,omitempty"`
-	Budgets  []Budget `json:"budgets"`
+	HoldBack int `json:"hold_back,omitempty"`
+	// ReclaimIdle stops an attempt past its contract once all its GPUs have been idle this long. By default none is stopped.
+	ReclaimIdle *Duration `json:"reclaim_idle,omitempty"`
+	Budgets     []Budget  `json:"budgets"`
 }
 
 // Budget is one node of a policy's tree. Jobs spend from the leaves.
@@ -71,6 +73,7 @@ func (p *Policy) WithDefaults() *Policy {
 		Preemption:        cmp.Or(p.Preemption, new(true)),
 		Meter:             cmp.Or(p.Meter, MeterGPUs),
 		HoldBack:          p.HoldBack,
+		ReclaimIdle:       p.ReclaimIdle,
 		Budgets:           p.Budgets,
 	}
 }
@@ -82,6 +85,7 @@ func (p *Policy) Validate() Problems {
 	ps.checkPositiveDuration("window", p.Window)
 	ps.checkDuration("max_min_runtime", p.MaxMinRuntime)
 	ps.checkDuration("default_min_runtime", p.DefaultMinRuntime)
+	ps.checkPositiveDuration("reclaim_idle", p.ReclaimIdle)
 	full := p.WithDefaults()
 	if *full.Window > MaxWindow {
 		ps.Add("window", "give at most "+MaxWindow.String(), "%s is longer than history is kept", full.Window)

@@ -73,6 +73,8 @@ func matchesPrefix(pattern, text string) bool {
 	return pattern == text
 }
 
+var failureReasons = []ReasonCode{ReasonExitCode, ReasonStartFailed, ReasonOutOfMemory, ReasonGPUMemoryExceeded, ReasonTimeout, ReasonIdle}
+
 var exitCodePattern = regexp.MustCompile(`^(\d{1,3}(-\d{1,3})?|\d{0,3}\*)?$`)
 
 func (r *Retry) check(ps *Problems) {
@@ -93,8 +95,8 @@ func (r *Retry) check(ps *Problems) {
 			ps.Add(field+".exit_code", "give a code up to 255, a range such as 1-5, or a prefix such as 13*", "%q matches no exit code", rule.ExitCode)
 		}
 		byReason := RetryRule{Reason: rule.Reason}
-		if !slices.ContainsFunc([]ReasonCode{ReasonExitCode, ReasonStartFailed, ReasonTimeout}, func(code ReasonCode) bool { return byReason.Matches(nil, code) }) {
-			ps.Add(field+".reason", "use ExitCode, StartFailed or Timeout; preempted and lost attempts need no rule", "%q matches no reason for a failure", rule.Reason)
+		if !slices.ContainsFunc(failureReasons, func(code ReasonCode) bool { return byReason.Matches(nil, code) }) {
+			ps.Add(field+".reason", "use ExitCode, StartFailed, OutOfMemory, GPUMemoryExceeded, Timeout or Idle; preempted and lost attempts need no rule", "%q matches no reason for a failure", rule.Reason)
 		}
 		if rule.Action != ActionRetry && rule.Action != ActionExit {
 			ps.Add(field+".action", "use retry or exit", "%q is not an action", rule.Action)

@@ -29,6 +29,8 @@ type Settings struct {
 	NodeLease *Duration `json:"node_lease,omitempty"`
 	// ReservationLead is how long before a reservation opens its nodes stop taking jobs that have no known end. It is 24h by default.
 	ReservationLead *Duration `json:"reservation_lead,omitempty"`
+	// GPUIdleAfter is how long a held GPU may do no work before it is flagged as idle. It is 10m by default.
+	GPUIdleAfter *Duration `json:"gpu_idle_after,omitempty"`
 }
 
 // Identity implements Resource.
@@ -43,6 +45,7 @@ func (s *Settings) WithDefaults() *Settings {
 		KeyRetention:    cmp.Or(s.KeyRetention, new(Duration(day))),
 		NodeLease:       cmp.Or(s.NodeLease, new(Duration(30*time.Second))),
 		ReservationLead: cmp.Or(s.ReservationLead, new(Duration(day))),
+		GPUIdleAfter:    cmp.Or(s.GPUIdleAfter, new(Duration(10*time.Minute))),
 	}
 }
 
@@ -58,6 +61,7 @@ func (s *Settings) Validate() Problems {
 	ps.checkDuration("hold_after", s.HoldAfter)
 	ps.checkPositiveDuration("key_retention", s.KeyRetention)
 	ps.checkDuration("reservation_lead", s.ReservationLead)
+	ps.checkPositiveDuration("gpu_idle_after", s.GPUIdleAfter)
 	ps.checkDuration("node_lease", s.NodeLease)
 	if s.NodeLease != nil && *s.NodeLease < minNodeLease {
 		ps.Add("node_lease", "give at least "+minNodeLease.String(), "%s is too short for heartbeats to renew", s.NodeLease)

@@ -40,7 +40,8 @@ func (c *Core) taskEnded(p *cluster.ReportEnd) {
 		c.taskStarted(p.Node, p.Task, p.Started, p.Port)
 	}
 	by := cluster.ByNode(p.Node)
-	c.emit(by, &cluster.TaskEnded{Task: task.ID, At: c.believed(task, p.At), Exit: p.Exit})
+	c.measured(task, p.Use)
+	c.emit(by, &cluster.TaskEnded{Task: task.ID, At: c.believed(task, p.At), Exit: p.Exit, OutputBytes: max(p.OutputBytes, 0)})
 	a := task.Attempt
 	main := task.ID.Rank == 0
 	stop, failed := failure(task)
@@ -62,6 +63,11 @@ func failure(task *cluster.Task) (cluster.Stop, bool) {
 	}
 	stop := cluster.Stop{Outcome: model.OutcomeFailed, ExitCode: task.ExitCode()}
 	switch exit := task.Exit; {
+	case exit.Cause != "":
+		stop.Reason = because(exit.Cause, "%s was stopped: %s", who, exit.Detail)
+		if exit.Cause == model.ReasonGPUFault || exit.Cause == model.ReasonSharingFailed {
+			stop.Outcome = model.OutcomeLost
+		}
 	case exit.Lost || exit.Unstarted:
 		stop.Outcome, stop.Reason = model.OutcomeLost, because(model.ReasonNodeLost, "%s was lost: its agent has no record of its end", who)
 	case exit.StartError != "":
@@ -103,7 +109,7 @@ func (c *Core) settle(a *cluster.Attempt) {
 	case outcome == model.OutcomeCancelled:
 		ending.State = model.Cancelled
 	case outcome == model.OutcomeLost && attemptsThat(j, outcome) >= maxLostAttempts:
-		again, ending.Reason = false, new(because(model.ReasonNodeLost, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
+		again, ending.Reason = false, new(because(a.Stop.Reason.Code, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
 	case !requeues(outcome) && a.Stop.Reason.Code != model.ReasonMaxCost:
 		pause, again = retryPause(j)
 	}

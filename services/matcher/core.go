@@ -30,6 +30,8 @@ type Core struct {
 	refusals          map[*cluster.Job]refusal
 	capped            []*cluster.Budget
 	reservations      reservationBook
+	// idle has the attempts whose cards are all idle, in order of id.
+	idle []*cluster.Attempt
 	// giveUpDue is when a waiting job may next have to be given up.
 	giveUpDue  cluster.Time
 	stuckSince map[cluster.CohortKey]cluster.Time
@@ -52,6 +54,7 @@ type Input struct {
 func NewCore(s *cluster.State) *Core {
 	c := &Core{state: s, stale: true, holdDue: cluster.Never, holdPicked: map[*cluster.Job]cluster.Time{}, refusals: map[*cluster.Job]refusal{}}
 	c.findCaps()
+	c.findIdle()
 	c.reservations.changed = true
 	return c
 }
@@ -100,6 +103,7 @@ func (c *Core) decide() (wake cluster.Time) {
 	// End what has run out of time.
 	c.enforceTimeouts()
 	c.enforceCosts()
+	c.reclaimIdle()
 	c.enforceDrains()
 	c.assignReservations()
 	c.enforceCaps()
@@ -129,6 +133,10 @@ func (c *Core) consider(proposal cluster.Proposal) {
 		c.considerScaling(p)
 	case *cluster.JoinNode:
 		c.join(p)
+	case *cluster.ReportCondition:
+		c.conditionReported(p)
+	case *cluster.ReportUse:
+		c.measured(c.reported(p.Node, p.Task), &p.Use)
 	case *cluster.ReportStart:
 		c.taskStarted(p.Node, p.Task, p.At, p.Port)
 	case *cluster.ReportEnd:
@@ -154,7 +162,8 @@ func (c *Core) emit(by string, event cluster.Event) {
 	}
 	c.stale = c.stale || c.opensRoom(event)
 	switch event.(type) {
-	case *cluster.NodeJoined, *cluster.NodeLost, *cluster.NodeDrained, *cluster.NodeResumed, *cluster.NodeRemoved, *cluster.ResourceApplied, *cluster.ResourceDeleted:
+	case *cluster.NodeJoined, *cluster.NodeLost, *cluster.NodeDrained, *cluster.NodeResumed, *cluster.NodeRemoved, *cluster.NodeConditionChanged,
+		*cluster.ResourceApplied, *cluster.ResourceDeleted:
 		c.reservations.changed = true
 	}
 	record := cluster.Record{By: by, Event: event}
@@ -170,7 +179,7 @@ func (c *Core) opensRoom(event cluster.Event) bool {
 		b := c.state.Budget(e.Policy, e.Spec.Budget)
 		return b != nil && b.Policy.Spec.HoldBack > 0 && b.Account.LiveJobs == 0
 	case *cluster.InstanceLaunched, *cluster.InstanceStopFailed, *cluster.JobWaiting, *cluster.RequestAnswered, *cluster.JobEarmarked,
-		*cluster.TaskStarted, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced:
+		*cluster.TaskStarted, *cluster.TaskMeasured, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced:
 		return false
 	case *cluster.JobSelected:
 		j := c.state.Job(e.Job)

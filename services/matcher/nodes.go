@@ -6,7 +6,7 @@ import (
 )
 
 func (c *Core) join(p *cluster.JoinNode) {
-	if p.Agent == "" || len(p.Spec.Validate()) > 0 {
+	if p.Agent == "" || len(p.Spec.Validate()) > 0 || cluster.CheckCondition(&p.Condition, &p.Spec.Hardware) != nil {
 		return
 	}
 	switch n := c.state.Nodes[p.Spec.Name]; {
@@ -30,6 +30,9 @@ func (c *Core) join(p *cluster.JoinNode) {
 		c.emit(by, &cluster.InstanceRequested{Spec: p.Spec})
 	}
 	c.emit(by, &cluster.NodeJoined{Spec: p.Spec, Agent: p.Agent})
+	if n := c.state.Nodes[p.Spec.Name]; n != nil {
+		c.setCondition(n, p.Condition)
+	}
 	if c.retiring(p.Spec.Name) {
 		c.retire(by, p.Spec.Name, "", nil)
 	}
@@ -89,9 +92,15 @@ func (c *Core) resume(p *cluster.ResumeNode, n *cluster.Node) cluster.Receipt {
 	if c.retiring(n.Name) {
 		return refused(cluster.InUse, "the scaler starts another if one is needed", "node %s is being given back to its provider", n.Name)
 	}
-	if n.Draining {
+	for _, gpu := range p.GPUs {
+		if gpu < 0 || gpu >= n.GPUs {
+			return refused(cluster.Invalid, "they count from 0", "node %s has %d GPUs, and no GPU %d", n.Name, n.GPUs, gpu)
+		}
+	}
+	if n.Draining && len(p.GPUs) == 0 {
 		c.emit(p.User, &cluster.NodeResumed{Node: n.Name})
 	}
+	c.resumeGPUs(p.User, n, p.GPUs)
 	return cluster.Receipt{}
 }
 

@@ -1,6 +1,7 @@
 package matcher
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -20,6 +21,7 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 			changed[task.Node] = append(changed[task.Node], task)
 		}
 	}
+	newSettings := false
 	if commit != nil {
 		for _, record := range commit.Records {
 			switch e := record.Event.(type) {
@@ -39,6 +41,11 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 				l.heard[e.Spec.Name] = time.Now()
 			case *cluster.NodeLost:
 				full[e.Node] = true
+			case *cluster.GPUsResumed:
+				full[e.Node] = true
+			case *cluster.ResourceApplied:
+				_, settingsApplied := e.Resource.Resource.(*model.Settings)
+				newSettings = newSettings || settingsApplied
 			case *cluster.NodeRemoved:
 				full[e.Node] = true
 			}
@@ -49,7 +56,7 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 			full[join.Spec.Name] = true
 		}
 	}
-	if l.followSettings() {
+	if l.followSettings() || newSettings {
 		for name := range l.state.Nodes {
 			full[name] = true
 		}
@@ -74,7 +81,7 @@ func (l *nodeLinks) tasksOf(id cluster.AttemptID) []*cluster.Task {
 func (l *nodeLinks) sendAll(name string) {
 	orders := nodelink.Orders{Full: true}
 	if n := l.state.Nodes[name]; n != nil && !n.Lost {
-		orders.Agent, orders.Hardware, orders.Address = n.Agent, &n.Hardware, n.Address
+		orders.Agent, orders.Hardware, orders.Address, orders.Condition = n.Agent, &n.Hardware, n.Address, n.Condition
 		for _, task := range n.LiveTasks() {
 			// The other ranks wait for the port of rank 0.
 			if a := task.Attempt; task.ID.Rank == 0 || a.Tasks[0].Started != 0 || a.Stop != nil {
@@ -113,6 +120,14 @@ func order(task *cluster.Task) nodelink.Task {
 		ID: task.ID, Command: spec.Command, Env: spec.Env, Workdir: spec.Workdir, Mounts: spec.Mounts,
 		MainAddress: a.Tasks[0].Host.Address, MainPort: a.Port,
 		Nodes: len(a.Tasks), Slot: task.Slot, Grace: a.Job.Grace, Started: task.Started != 0,
+		Image: spec.Image, Container: spec.Container, Shared: a.Job.Shape.Options[a.Selection.Preference-1].Shared(), Use: task.Use,
+	}
+	resources := spec.Resources
+	if len(spec.Preferences) > 0 {
+		resources = cmp.Or(spec.Preferences[a.Selection.Preference-1].Resources, resources)
+	}
+	if resources != nil {
+		t.GPUCompute = resources.GPUCompute
 	}
 	if spec.Array != nil {
 		t.ArraySize = *spec.Array
@@ -125,6 +140,7 @@ func order(task *cluster.Task) nodelink.Task {
 
 func (l *nodeLinks) send(name string, orders nodelink.Orders) {
 	orders.Cluster, orders.Round, orders.HeartbeatEvery = l.state.ID, l.state.Round, model.Duration(l.period)
+	orders.GPUIdleAfter = *l.state.Settings.GPUIdleAfter
 	if orders.Agent != "" {
 		l.ordered[name] = orders.Round
 	} else {

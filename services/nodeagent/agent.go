@@ -27,6 +27,7 @@ import (
 type agent struct {
 	id      string
 	dataDir string
+	config  Config
 	log     zerolog.Logger
 	baseEnv map[string]string
 	runner  *runner.Client
@@ -51,7 +52,7 @@ func run(parent context.Context, config Config) error {
 		return fmt.Errorf("keep the agent's id: %w", err)
 	}
 	a := &agent{
-		id: id, dataDir: dataDir, log: config.Log, baseEnv: baseEnvironment(os.Environ()), runner: runner.NewClient(dataDir, config.Log),
+		id: id, dataDir: dataDir, config: config, log: config.Log, baseEnv: baseEnvironment(os.Environ()), runner: runner.NewClient(dataDir, config.Log),
 		nodes: map[string]*node{}, readied: make(chan struct{}, len(config.Nodes)),
 	}
 	for _, spec := range config.Nodes {

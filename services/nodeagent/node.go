@@ -40,6 +40,9 @@ type node struct {
 	standing standing
 	// detailsStale means that the node is ours, but registered with another address or other labels. Its tasks are not affected.
 	detailsStale bool
+	// condition is what the agent has found, and conditionDue is set while the inbox may lack it.
+	condition    model.Condition
+	conditionDue bool
 	// mark has the highest round followed, by this agent or an earlier one.
 	mark runner.Mark
 	// epoch is ahead of the mark's while the journal may lack starts that the node made.

@@ -98,6 +98,9 @@ func (n *node) followFull(orders *nodelink.Orders) {
 	}
 	n.mark.Cluster, n.mark.Round, n.wantsFull = orders.Cluster, orders.Round, false
 	n.stand(orders)
+	if n.standing == registered && !orders.Condition.Same(&n.condition) {
+		n.reportCondition()
+	}
 
 	listed := map[runner.Key]bool{}
 	if n.standing == registered || n.standing == outdated {
@@ -184,8 +187,7 @@ func (n *node) obey(ordered *nodelink.Task) {
 		// It was placed on hardware that is not there. The join makes the matcher take it back.
 		return
 	default:
-		spec := runner.Spec{Command: ordered.Command, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace)}
-		spec.Env, spec.PortVariables = taskEnvironment(n.agent.baseEnv, n.spec, ordered)
+		spec := n.taskSpec(ordered)
 		t.begin = func() { supervisor.Start(n.mark, key, spec) }
 	}
 	n.tasks[key] = t

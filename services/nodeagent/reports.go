@@ -60,6 +60,10 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 	defer n.mu.Unlock()
 	tasks := n.reports
 	n.reports = nil
+	if n.conditionDue && n.standing == registered {
+		proposals = append(proposals, &cluster.ReportCondition{Node: n.spec.Name, Agent: n.agent.id, Condition: n.condition})
+	}
+	n.conditionDue = false
 	var ended []*task
 	for _, t := range tasks {
 		t.queued, t.sending = false, !t.dropped
@@ -70,7 +74,7 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 			if len(exit.StartError) > maxStartErrorBytes {
 				exit.StartError = exit.StartError[:maxStartErrorBytes/2] + "…" + exit.StartError[len(exit.StartError)-maxStartErrorBytes/2:]
 			}
-			proposals = append(proposals, &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, Port: t.Port, At: t.Ended, Exit: exit})
+			proposals = append(proposals, &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, Port: t.Port, At: t.Ended, Exit: exit, OutputBytes: t.OutputBytes})
 			ended = append(ended, t)
 		default:
 			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started, Port: t.Port})
@@ -78,7 +82,7 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 	}
 	if n.join.due && n.dropping == 0 {
 		n.join.due, n.join.sending = false, true
-		proposals = append(proposals, &cluster.JoinNode{Spec: n.spec, Agent: n.agent.id, Round: n.mark.Round})
+		proposals = append(proposals, &cluster.JoinNode{Spec: n.spec, Agent: n.agent.id, Round: n.mark.Round, Condition: n.condition})
 	}
 	joinedAs, joinedIn := n.standing, n.mark.Cluster
 

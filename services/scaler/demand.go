@@ -141,6 +141,9 @@ func (d *decision) nodesFor(j *cluster.Job, c *choice) (nodes []*plannedNode) {
 	for i := c.passed; i < len(c.pool.nodes) && len(nodes) < c.option.Count; i++ {
 		n := c.pool.nodes[i]
 		need, verdict := fit.Suits(c.option, d.state.Queues[j.Spec.Queue], n.hardware)
+		if n.node != nil {
+			need, verdict = fit.Serves(c.option, d.state.Queues[j.Spec.Queue], n.node.Group)
+		}
 		switch {
 		case n.hardware.InstanceType != c.InstanceType || n.hardware.Zone != c.Zone || verdict != fit.Fits || !n.room.Meets(need):
 			if i == c.passed {

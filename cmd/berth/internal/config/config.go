@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
 // Server is server.yaml.
@@ -65,14 +67,16 @@ func (s *Server) Validate() model.Problems {
 // Agent is agent.yaml.
 type Agent struct {
 	// NATS is the broker's URL, with an agent's credentials.
-	NATS string `json:"nats"`
+	NATS  string                 `json:"nats"`
+	Tasks nodeagent.TaskSettings `json:"tasks,omitzero"`
+	GPUs  nodeagent.GPUSettings  `json:"gpus,omitzero"`
 }
 
 // Validate returns every mistake in the file.
 func (a *Agent) Validate() model.Problems {
 	var ps model.Problems
 	requireURL(&ps, "nats", a.NATS)
-	return ps
+	return slices.Concat(ps, a.Tasks.Validate().Under("tasks"), a.GPUs.Validate().Under("gpus"))
 }
 
 func requireURL(ps *model.Problems, field, url string) {

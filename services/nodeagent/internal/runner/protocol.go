@@ -53,6 +53,8 @@ type Status struct {
 	Port  int          `json:"port,omitempty"`
 	Ended cluster.Time `json:"ended,omitempty"`
 	Exit  cluster.Exit `json:"exit,omitzero"`
+	// OutputBytes is set with Ended.
+	OutputBytes int64 `json:"output_bytes,omitempty"`
 }
 
 // Snapshot is all that a supervisor knows.

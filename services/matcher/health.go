@@ -1,0 +1,55 @@
+package matcher
+
+import (
+	"slices"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func (c *Core) conditionReported(p *cluster.ReportCondition) {
+	if n := c.state.Nodes[p.Node]; n != nil && !n.Lost && n.Agent == p.Agent {
+		c.setCondition(n, p.Condition)
+	}
+}
+
+// setCondition takes an agent's word for what its node can do, and queues again the jobs on cards that have failed.
+func (c *Core) setCondition(n *cluster.Node, condition model.Condition) {
+	if n.Condition.Same(&condition) || cluster.CheckCondition(&condition, &n.Hardware) != nil {
+		return
+	}
+	condition.Faults = slices.Clone(condition.Faults)
+	worse := condition.NoSharing != "" && n.Condition.NoSharing == "" || condition.NoContainers != "" && n.Condition.NoContainers == ""
+	for i, fault := range condition.Faults {
+		known := n.Condition.Fault(fault.GPU)
+		// The agent may not have heard yet that the card was resumed.
+		condition.Faults[i].Resumed = known != nil && known.Resumed && known.Same(fault)
+		worse = worse || known == nil
+	}
+	if worse {
+		c.abandon(n)
+	}
+	by := cluster.ByNode(n.Name)
+	c.emit(by, &cluster.NodeConditionChanged{Node: n.Name, Condition: condition})
+	for _, task := range n.LiveTasks() {
+		for _, gpu := range task.GPUs {
+			if fault := condition.Fault(gpu); fault != nil {
+				reason := because(model.ReasonGPUFault, "GPU %d of %s failed: %s", gpu, n.Name, fault.Message)
+				c.stop(by, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: reason})
+			}
+		}
+	}
+}
+
+// resumeGPUs asks for the named cards back, or for all that are out of service.
+func (c *Core) resumeGPUs(user string, n *cluster.Node, named []int) {
+	var gpus []int
+	for _, fault := range n.Condition.Faults {
+		if !fault.Resumed && (len(named) == 0 || slices.Contains(named, fault.GPU)) {
+			gpus = append(gpus, fault.GPU)
+		}
+	}
+	if len(gpus) > 0 {
+		c.emit(user, &cluster.GPUsResumed{Node: n.Name, GPUs: gpus})
+	}
+}

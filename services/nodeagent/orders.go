@@ -187,7 +187,7 @@ func (n *node) obey(ordered *nodelink.Task) {
 		// It was placed on hardware that is not there. The join makes the matcher take it back.
 		return
 	default:
-		spec := n.taskSpec(ordered)
+		spec := n.simulatedSpec(ordered)
 		t.begin = func() { supervisor.Start(n.mark, key, spec) }
 	}
 	n.tasks[key] = t

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // connectPatience is how long a supervisor may take to make way for the next.
@@ -93,6 +94,11 @@ func (c *Client) Stop(key Key, reason string) {
 // Kill is Stop without the grace.
 func (c *Client) Kill(key Key, reason string) {
 	c.requests.put(request{Op: opKill, Key: key, Reason: reason})
+}
+
+// Fail is Stop with a grace of at most 10 s, and puts the cause and the detail in the task's Exit. The first cause stands.
+func (c *Client) Fail(key Key, cause model.ReasonCode, detail string) {
+	c.requests.put(request{Op: opFail, Key: key, Exit: cluster.Exit{Cause: cause, Detail: detail}})
 }
 
 // Forget records the mark, and drops the records of ended tasks.

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 const (
@@ -20,12 +23,24 @@ const (
 // record is what the journal keeps of a task.
 type record struct {
 	Status
-	// Marker is in the environment of the task's processes.
-	Marker string `json:"marker,omitempty"`
 	// Pipe is what the task's stdout and stderr link to in /proc.
-	Pipe string `json:"pipe,omitempty"`
-	// Main is the process that the supervisor started.
-	Main processID `json:"main,omitzero"`
+	Pipe  string   `json:"pipe,omitempty"`
+	Guard []string `json:"guard,omitempty"`
+	// Cause and Detail go into the task's exit.
+	Cause  model.ReasonCode `json:"cause,omitempty"`
+	Detail string           `json:"detail,omitempty"`
+}
+
+// status is what the agent is told. It changes only with the start and the end, as the agent reports each change.
+func (r *record) status() Status {
+	status := r.Status
+	if status.Ended == 0 {
+		status.Exit, status.Unclean = cluster.Exit{}, false
+	}
+	if status.Started == 0 || status.Ended != 0 {
+		status.Trace = Trace{}
+	}
+	return status
 }
 
 // journalHeader is the first line.
@@ -169,7 +184,7 @@ func (j *journal) snapshot() Snapshot {
 		snapshot.Marks = append(snapshot.Marks, mark)
 	}
 	for _, task := range j.tasks {
-		snapshot.Tasks = append(snapshot.Tasks, task.Status)
+		snapshot.Tasks = append(snapshot.Tasks, task.status())
 	}
 	return snapshot
 }

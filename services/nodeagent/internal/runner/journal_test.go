@@ -16,7 +16,7 @@ import (
 )
 
 func recordOf(job uint64) *record {
-	return &record{Status: Status{Key: Key{Node: "a", Cluster: "c", Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(job)}}}}, Marker: "m"}
+	return &record{Status: Status{Key: Key{Node: "a", Cluster: "c", Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(job)}}}}, Pipe: "p"}
 }
 
 func openJournal(t *testing.T, path, boot string) *journal {
@@ -80,8 +80,9 @@ func TestRecoverySparesAProcessThatOnlyHasTheSamePID(t *testing.T) {
 	require.True(t, found)
 
 	earlier := remnant{marker: "m", known: map[processID]bool{{PID: p.PID, Ticks: p.Ticks - 1}: true}}
-	assert.False(t, earlier.kill([]process{p}, nil))
+	assert.Empty(t, earlier.living([]process{p}, nil))
 	same := remnant{marker: "m", known: map[processID]bool{p.processID: true}}
-	assert.True(t, same.kill([]process{p}, nil))
+	require.Equal(t, []process{p}, same.living([]process{p}, nil))
+	killAll([]process{p})
 	assert.ErrorContains(t, command.Wait(), "killed")
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // markerVariable has a random value for each task, by which its orphans are known.
@@ -54,6 +56,19 @@ func readMarker(pid int) string {
 		}
 	}
 	return ""
+}
+
+// survives reports whether a process catches or ignores a signal.
+func survives(pid int, signal unix.Signal) bool {
+	status, _ := os.ReadFile(procPath(pid, "status"))
+	for line := range strings.Lines(string(status)) {
+		if name, value, _ := strings.Cut(line, ":"); name == "SigCgt" || name == "SigIgn" {
+			if mask, _ := strconv.ParseUint(strings.TrimSpace(value), 16, 64); mask&(1<<(signal-1)) != 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // outputPipes has the pipes that are a process's stdout or stderr: the path of the descriptor, by what it links to.

@@ -15,7 +15,7 @@ import (
 
 // protocolVersion changes when an agent could no longer work with an older supervisor.
 // An added field changes it only if ignoring the field would be wrong.
-const protocolVersion = 2
+const protocolVersion = 3
 
 // Key names a task in a data directory.
 type Key struct {
@@ -43,6 +43,13 @@ type Spec struct {
 	// PortVariables, if there are any, are all set to one free TCP port.
 	PortVariables []string      `json:"port_variables,omitempty"`
 	Grace         time.Duration `json:"grace"`
+	// GPUs are the UUIDs of the real cards that a container is given.
+	GPUs []string `json:"gpus,omitempty"`
+	// MPSPipe is a directory of the host that a container gets at the same path.
+	MPSPipe string `json:"mps_pipe,omitempty"`
+	// Guard, if set, is the argv with which this program is run before a signal that would end processes of the task
+	// outright. Their host pids are appended. Its environment has only a standard PATH, and it must exit with 0 within 15 s.
+	Guard []string `json:"guard,omitempty"`
 }
 
 // Status is what has become of a task. Ended is set only once its whole process tree is gone.
@@ -55,6 +62,10 @@ type Status struct {
 	Exit  cluster.Exit `json:"exit,omitzero"`
 	// OutputBytes is set with Ended.
 	OutputBytes int64 `json:"output_bytes,omitempty"`
+	// Unclean is set with Ended if processes were signalled although the spec's Guard failed.
+	Unclean bool `json:"unclean,omitempty"`
+	// Trace is set from Started until Ended.
+	Trace
 }
 
 // Snapshot is all that a supervisor knows.
@@ -79,6 +90,7 @@ const (
 	opRefuse operation = "refuse"
 	opStop   operation = "stop"
 	opKill   operation = "kill"
+	opFail   operation = "fail"
 	opForget operation = "forget"
 )
 

@@ -6,12 +6,15 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 )
+
+const reasonSupervisorDied = "the task was lost when its node's supervisor died"
 
 // recoverTasks deals with the tasks of a supervisor that died. Their exit codes went to init, so they are lost.
 func (s *supervisor) recoverTasks() {
@@ -27,7 +30,8 @@ func (s *supervisor) recoverTasks() {
 		}
 		s.live[key], s.ports.given[t.port] = t, true
 		remains = append(remains, &remnant{
-			task: t, marker: r.Marker, pipe: r.Pipe, outputPath: OutputPath(s.dataDir, key), known: map[processID]bool{r.Main: true},
+			task: t, marker: r.Marker, pipe: r.Pipe, outputPath: OutputPath(s.dataDir, key),
+			known: map[processID]bool{r.Main: true}, killed: map[processID]bool{},
 		})
 	}
 	go func() {
@@ -47,19 +51,41 @@ func (s *supervisor) recoverTasks() {
 					writers[pipe][p.processID] = path
 				}
 			}
+			var killing sync.WaitGroup
 			remains = slices.DeleteFunc(remains, func(r *remnant) bool {
 				r.rejoin(writers[r.pipe])
-				if r.kill(all, markers) {
+				if living := r.living(all, markers); len(living) > 0 {
+					killing.Go(func() { s.killRemnant(r, living) })
 					return false
 				}
 				s.calls <- func() {
 					r.task.output = r.output
-					s.lose(r.task, "the task was lost when its node's supervisor died")
+					s.lose(r.task, reasonSupervisorDied)
 				}
 				return true
 			})
+			killing.Wait()
 		}
 	}()
+}
+
+// killRemnant runs the guard only for what has not had SIGKILL, as a process can take long to die.
+func (s *supervisor) killRemnant(r *remnant, living []process) {
+	fresh := slices.DeleteFunc(slices.Clone(living), func(p process) bool { return r.killed[p.processID] })
+	s.awaitGuard(r.task, func() []process { return fresh })
+	for _, p := range fresh {
+		r.killed[p.processID] = true
+	}
+	killAll(living)
+}
+
+// killAll spares a process that has only the pid of one of them.
+func killAll(processes []process) {
+	for _, p := range processes {
+		if now, exists := readProcess(p.PID); exists && now.processID == p.processID {
+			_ = unix.Kill(p.PID, unix.SIGKILL)
+		}
+	}
 }
 
 func (s *supervisor) lose(t *task, reason string) {
@@ -71,7 +97,7 @@ func (s *supervisor) lose(t *task, reason string) {
 type remnant struct {
 	task                     *task
 	marker, pipe, outputPath string
-	known                    map[processID]bool
+	known, killed            map[processID]bool
 	output                   *capture
 }
 
@@ -96,9 +122,9 @@ func (r *remnant) rejoin(writers map[processID]string) {
 	}
 }
 
-// kill reports whether it found anything alive. A pid alone proves nothing: a process must have the
+// living lists what is left of the task. A pid alone proves nothing: a process must have the
 // recorded start time, marker or pipe, or else be a child of one that does, or in the same session.
-func (r *remnant) kill(all []process, markers map[int]string) (found bool) {
+func (r *remnant) living(all []process, markers map[int]string) (found []process) {
 	members, sessions := map[int]bool{}, map[int]bool{}
 	for grew := true; grew; {
 		grew = false
@@ -110,9 +136,8 @@ func (r *remnant) kill(all []process, markers map[int]string) (found bool) {
 			members[p.PID], r.known[p.processID], grew = true, true, true
 			// A session led from outside the pid namespace shows as 0.
 			sessions[p.session] = p.session != 0
-			if now, exists := readProcess(p.PID); exists && now.processID == p.processID && !p.dead {
-				found = true
-				_ = unix.Kill(p.PID, unix.SIGKILL)
+			if !p.dead {
+				found = append(found, p)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func startError(code int, format string, args ...any) cluster.Exit {
 // start looks at the user's paths in a goroutine of its own, since they may be on a file system that hangs.
 func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 	s.journal.apply(change{Mark: mark})
-	t := &task{record: record{Status: Status{Key: key}}, grace: spec.Grace}
+	t := &task{record: record{Status: Status{Key: key}, Guard: spec.Guard}, grace: spec.Grace}
 	s.live[key] = t
 	go func() {
 		var program string

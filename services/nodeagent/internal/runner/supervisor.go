@@ -40,6 +40,7 @@ type supervisor struct {
 	// sessions has the live tasks by the pid of their main process, which leads their session.
 	sessions map[int]*task
 	orphans  map[int]*orphan
+	guards   map[int]*guardRun
 	ports    *portPicker
 	// sweepDue is set while a timer will call sweep.
 	sweepDue bool
@@ -59,19 +60,22 @@ type task struct {
 	failure cluster.Exit
 	// exited is set once the main process has been reaped.
 	exited bool
-	// killAt is when the grace ends; it is zero until the tree is told to go.
+	// killAt is when the grace ends, but for the time that a guard takes; it is zero until the tree is told to go.
 	killAt    time.Time
 	killTimer *time.Timer
 	killed    bool
 	// signalled has the processes that were found in the tree while it was being ended.
+	// It is true for those that have had SIGKILL.
 	signalled map[processID]bool
+	// guarding is set while a signal waits for the task's guard.
+	guarding bool
 }
 
 func newSupervisor(dataDir string, j *journal, log zerolog.Logger) *supervisor {
 	return &supervisor{
 		dataDir: dataDir, log: log, journal: j, calls: make(chan func(), 256), launches: make(chan func(), 256),
 		live: map[Key]*task{}, ending: map[*task]bool{}, sessions: map[int]*task{}, orphans: map[int]*orphan{},
-		ports: newPortPicker(ephemeralPorts()),
+		guards: map[int]*guardRun{}, ports: newPortPicker(ephemeralPorts()),
 	}
 }
 
@@ -122,7 +126,7 @@ func (s *supervisor) attach(agent *outbox[any]) {
 	snapshot := s.journal.snapshot()
 	for key, t := range s.live {
 		if _, recorded := s.journal.tasks[key]; !recorded {
-			snapshot.Tasks = append(snapshot.Tasks, t.Status)
+			snapshot.Tasks = append(snapshot.Tasks, t.status())
 		}
 	}
 	agent.put(greeting{Version: protocolVersion, Snapshot: snapshot})
@@ -147,12 +151,17 @@ func (s *supervisor) handle(r request) {
 		s.stop(t, r.Reason, t.grace)
 	case r.Op == opKill && t != nil:
 		s.stop(t, r.Reason, 0)
+	case r.Op == opFail && t != nil && t.Cause == "":
+		s.fail(t, r.Exit.Cause, r.Exit.Detail)
 	}
 }
 
 // end records that a task is over, and tells the agent.
 func (s *supervisor) end(t *task, exit cluster.Exit) {
 	now := time.Now()
+	if t.Cause != "" {
+		exit.Cause, exit.Detail = t.Cause, t.Detail
+	}
 	t.Ended, t.Exit = max(cluster.TimeOf(now), t.Started), exit
 	if t.killTimer != nil {
 		t.killTimer.Stop()
@@ -173,13 +182,13 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 		// Output is kept by the age of its file, which for a quiet task could be much greater than that of its end.
 		_ = os.Chtimes(OutputPath(s.dataDir, t.Key), now, now)
 	}
-	_ = s.write(change{Mark: s.journal.marks[t.Node], Task: &record{Status: t.Status}})
+	_ = s.write(change{Mark: s.journal.marks[t.Node], Task: &record{Status: t.status()}})
 	s.tell(t)
 }
 
 func (s *supervisor) tell(t *task) {
 	if s.agent != nil {
-		s.agent.put(t.Status)
+		s.agent.put(t.status())
 	}
 }
 

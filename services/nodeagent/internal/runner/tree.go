@@ -5,6 +5,7 @@ package runner
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,64 +29,6 @@ type orphan struct {
 	owner *task
 }
 
-// stop tells a task's tree to go. A later call can only cut the grace to nothing.
-func (s *supervisor) stop(t *task, reason string, grace time.Duration) {
-	switch {
-	case t.Marker == "":
-		s.note(t.Key, reason)
-		s.end(t, cluster.Exit{Unstarted: true})
-	case t.killed, !t.killAt.IsZero() && grace > 0:
-	default:
-		s.note(t.Key, reason)
-		s.ending[t] = true
-		var f family
-		roots, _ := s.orphansByTask(&f)
-		s.terminate(t, &f, roots[t], grace)
-	}
-}
-
-// terminate sends SIGTERM to the tree, and starts the grace.
-func (s *supervisor) terminate(t *task, f *family, orphans []int, grace time.Duration) {
-	if !t.exited {
-		orphans = append(orphans, t.Main.PID)
-	}
-	t.killAt = time.Now().Add(grace)
-	if grace <= 0 {
-		t.killed = true
-		t.signal(f.trees(orphans...), unix.SIGKILL, true)
-		return
-	}
-	t.signal(f.trees(orphans...), unix.SIGTERM, true)
-	t.killTimer = s.after(grace, func() {
-		if t.Ended == 0 {
-			s.stop(t, "", 0)
-		}
-	})
-}
-
-// signal sends one signal to each member. Through the task's process group it also reaches what is being forked meanwhile.
-func (t *task) signal(members []process, signal unix.Signal, viaGroup bool) {
-	if t.signalled == nil {
-		t.signalled = map[processID]bool{}
-	}
-	targets := map[int]bool{}
-	for _, p := range members {
-		switch {
-		case viaGroup && p.group == t.Main.PID:
-			targets[-p.group] = true
-		case signal == unix.SIGKILL || !t.signalled[p.processID]:
-			targets[p.PID] = true
-		}
-		t.signalled[p.processID] = true
-	}
-	for target := range targets {
-		// It may have exited by now. One that is suspended must run again to act on SIGTERM.
-		if unix.Kill(target, signal) == nil && signal == unix.SIGTERM {
-			_ = unix.Kill(target, unix.SIGCONT)
-		}
-	}
-}
-
 // sweep reaps, and ends the tasks of which nothing is left.
 //
 // Whatever outlives a main process is an orphan of the supervisor or below one.
@@ -99,21 +42,19 @@ func (s *supervisor) sweep() {
 	roots, unsure := s.orphansByTask(&f)
 	for t := range s.ending {
 		switch orphans := roots[t]; {
+		case t.guarding:
 		case len(orphans) == 0:
 			if t.exited && !t.mounting && !unsure {
 				s.end(t, cmp.Or(t.failure, t.Exit))
 			}
 		case t.killed:
-			t.signal(f.trees(orphans...), unix.SIGKILL, true)
+			s.signal(t, &f, orphans, unix.SIGKILL, true)
 		case t.killAt.IsZero():
 			s.terminate(t, &f, orphans, t.grace)
 		case t.exited:
 			// What a process starts in order to clean up is left alone while that process lives.
-			for _, pid := range orphans {
-				if !t.signalled[s.orphans[pid].processID] {
-					t.signal(f.trees(pid), unix.SIGTERM, false)
-				}
-			}
+			fresh := slices.DeleteFunc(orphans, func(pid int) bool { return t.hasSeen(s.orphans[pid].processID) })
+			s.signal(t, &f, fresh, unix.SIGTERM, false)
 		}
 	}
 }
@@ -129,6 +70,10 @@ func (s *supervisor) reap() {
 			return
 		}
 		delete(s.orphans, pid)
+		if run := s.guards[pid]; run != nil {
+			delete(s.guards, pid)
+			run.exited(status)
+		}
 		if t := s.sessions[pid]; t != nil && !t.exited {
 			t.exited, t.Exit = true, exitOf(status)
 			t.Exit.Stopped = !t.killAt.IsZero()
@@ -149,11 +94,15 @@ func exitOf(status unix.WaitStatus) cluster.Exit {
 func (s *supervisor) orphansByTask(f *family) (roots map[*task][]int, unsure bool) {
 	roots = map[*task][]int{}
 	for _, pid := range f.inherited() {
-		if t := s.sessions[pid]; t != nil && !t.exited {
+		if t := s.sessions[pid]; t != nil && !t.exited || s.guards[pid] != nil {
 			continue
 		}
 		o := s.orphans[pid]
 		if o == nil {
+			if readMarker(pid) == guardMarker {
+				_ = unix.Kill(pid, unix.SIGKILL)
+				continue
+			}
 			o = &orphan{found: time.Now()}
 			s.orphans[pid] = o
 		}
@@ -188,7 +137,7 @@ func (s *supervisor) identify(pid int) (processID, *task) {
 	}
 	marker := readMarker(pid)
 	for _, t := range s.sessions {
-		if t.signalled[p.processID] || t.Marker == marker {
+		if t.hasSeen(p.processID) || t.Marker == marker {
 			return p.processID, t
 		}
 	}

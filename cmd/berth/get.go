@@ -88,7 +88,7 @@ func getOne(cmd *cobra.Command, berth *client.Client, kind, name string, out *ou
 		return printOne(cmd, out, job, err, printJobs)
 	case kindNode:
 		node, err := berth.Node(cmd.Context(), name)
-		return printOne(cmd, out, node, err, printNodes)
+		return printOne(cmd, out, node, err, printNodeInFull)
 	}
 	object, err := berth.Resource(cmd.Context(), kind, name)
 	return printOne(cmd, out, object, err, printResources)

@@ -16,6 +16,18 @@ func taskFlags() jobFlags {
 		pairFlag("label", "labels", "KEY=VALUE", "label to find the job by", asText, func(j *model.JobSpec) *model.Labels { return &j.Labels }),
 		textFlag("definition", "NAME[:REVISION]", "job definition that supplies what the job leaves out", func(j *model.JobSpec) *string { return &j.Definition }),
 		pairFlag("param", "parameters", "NAME=VALUE", "value for the argument Ref::NAME", asText, func(j *model.JobSpec) *map[string]string { return &j.Parameters }),
+		textFlag("image", "name", "run in a container of this image", func(j *model.JobSpec) *string { return &j.Image }),
+		containerFlag("entrypoint", "entrypoint", "program", `replace the image's entrypoint; "" removes it`,
+			func(c *model.Container, text string) error { c.Entrypoint = []string{text}; return nil }),
+		containerFlag("container-user", "user", "USER[:GROUP]", "user in the container (default the image's)",
+			func(c *model.Container, text string) error { c.User = text; return nil }),
+		containerFlag("shared-memory", "shared_memory", "size", "size of the container's /dev/shm",
+			func(c *model.Container, text string) error { return c.SharedMemory.UnmarshalText([]byte(text)) }),
+		containerFlag("pull", "pull", "policy", "when to pull the image: missing (default), always or never",
+			func(c *model.Container, text string) error {
+				c.Pull = model.PullPolicy(strings.ToLower(text))
+				return nil
+			}),
 		pairFlag("env", "env", "NAME=VALUE", "set a variable", asText, func(j *model.JobSpec) *map[string]string { return &j.Env }),
 		{
 			name: "mount", placeholder: "SOURCE:TARGET[:ro]", usage: "show a path of the node under another path (repeatable)", set: addMount,
@@ -37,6 +49,10 @@ func placementFlags() jobFlags {
 		gpus,
 		resourceFlag("gpu-memory", "gpu_memory", "size", "least memory per GPU; without --gpus, a share of one card",
 			func(r *model.Resources, text string) error { return r.GPUMemory.UnmarshalText([]byte(text)) }),
+		resourceFlag("gpu-compute", "gpu_compute", "percent", "cap a share of a card at this part of its compute",
+			func(r *model.Resources, text string) error {
+				return setNumber(&r.GPUCompute, strings.TrimSuffix(text, "%"))
+			}),
 		{
 			name: "gpu-model", field: "resources.gpu_models", placeholder: "model", usage: "acceptable GPU model (repeatable, or joined by commas)",
 			yield: func(j *model.JobSpec, _ []string) {

@@ -92,6 +92,15 @@ func resourcesOf(job *model.JobSpec) []*model.Resources {
 	return all
 }
 
+func containerFlag(name, field, placeholder, usage string, set func(*model.Container, string) error) *jobFlag {
+	return &jobFlag{name: name, field: "container." + field, placeholder: placeholder, usage: usage, set: func(j *model.JobSpec, text string) error {
+		if j.Container == nil {
+			j.Container = &model.Container{}
+		}
+		return set(j.Container, text)
+	}}
+}
+
 func setGPUs(r *model.Resources, text string) error {
 	if cut := strings.LastIndex(text, ":"); cut >= 0 {
 		r.GPUModels, text = splitModels(text[:cut]), text[cut+1:]

@@ -40,8 +40,8 @@ func addJobSource(cmd *cobra.Command) *jobSource {
 // takeCommand insists on --, so that no flag is ever given to the wrong program.
 func (s *jobSource) takeCommand(cmd *cobra.Command, args []string) error {
 	switch {
-	case len(args) == 0 && s.file == "" && !s.flags.given("definition"):
-		return errors.New("give a command after --, a job file with -f, or a --definition")
+	case len(args) == 0 && s.file == "" && !s.flags.given("definition") && !s.flags.given("image"):
+		return errors.New("give a command after --, a job file with -f, an --image or a --definition")
 	case len(args) == 0 || cmd.ArgsLenAtDash() == 0:
 		s.command = args
 		return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,24 +66,10 @@ jobs are stopped at once and queued again, at no cost to their retries.`,
 	return cmd
 }
 
-func newResumeCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "resume NAME...",
-		Short:   "Open drained nodes to new work",
-		Example: "  berth node resume g5-0",
-		Args:    arguments(1, -1),
-	}
-	out := addOutputFlag(cmd)
-	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, names []string) error {
-		return changeEach(cmd, out, names, func(name string) (model.Node, error) { return berth.ResumeNode(cmd.Context(), name) }, describeNode)
-	})
-	return cmd
-}
-
 func describeNode(node model.Node) string {
 	text := fmt.Sprintf("node %s is %s", node.Name, node.State)
 	if len(node.Jobs) > 0 {
 		text += ", with " + render.Count(len(node.Jobs), "job")
 	}
-	return text
+	return strings.Join(append([]string{text}, render.Faults(node)...), "; ")
 }

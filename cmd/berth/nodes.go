@@ -33,3 +33,11 @@ func printNodes(cmd *cobra.Command, nodes []model.Node, out *output) error {
 	return printList(cmd, out, nodes, func(node model.Node) string { return node.Name },
 		func() *render.Table { return render.Nodes(nodes, time.Now(), out.wide()) })
 }
+
+// printNodeInFull adds why each part of the condition is so.
+func printNodeInFull(cmd *cobra.Command, nodes []model.Node, out *output) error {
+	if err := printNodes(cmd, nodes, out); err != nil || out.quiet || out.noHeaders || out.format == formatYAML {
+		return err
+	}
+	return printLines(cmd, render.Condition(nodes[0]), func(line string) string { return line })
+}

@@ -67,7 +67,7 @@ func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) er
 		err := Retry(ctx, c.Log, "create the stream "+config.Name, func() error {
 			_, err := c.JS.Stream(ctx, config.Name)
 			if errors.Is(err, jetstream.ErrStreamNotFound) {
-				_, err = c.JS.CreateStream(ctx, config)
+				err = c.create(ctx, config)
 			}
 			return err
 		})
@@ -76,6 +76,18 @@ func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) er
 		}
 	}
 	return nil
+}
+
+// create shrinks a stream's bound in bytes to suit a broker with little storage, which has to set all of it aside.
+func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error {
+	const storageExceeded, leastBytes = 10047, 128 << 10
+	for {
+		_, err := c.JS.CreateStream(ctx, config)
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != storageExceeded || config.MaxBytes <= leastBytes {
+			return err
+		}
+		config.MaxBytes /= 16
+	}
 }
 
 // LastSequence asks the stream's leader for the sequence of its newest message.

@@ -34,6 +34,7 @@ func (u *Use) Equal(other *Use) bool {
 type TaskMeasured struct {
 	Task TaskID `json:"task"`
 	Use  Use    `json:"use"`
+	At   Time   `json:"at"`
 	// IdleChanged is set if other cards are idle than before.
 	IdleChanged bool `json:"idle_changed,omitempty"`
 }

@@ -55,7 +55,7 @@ func (v *View) Abandonment(j *cluster.Job, stuckFor *model.Duration) model.Reaso
 
 // promise puts first the codes of the preferences that are nearest to running.
 func promise(code model.ReasonCode) int {
-	return slices.Index([]model.ReasonCode{model.ReasonReservation, model.ReasonAfter, model.ReasonDeadline, model.ReasonMaxCost, model.ReasonNeverFits}, code)
+	return slices.Index([]model.ReasonCode{model.ReasonReservation, model.ReasonAfter, model.ReasonDeadline, model.ReasonMaxCost, model.ReasonGPUFault, model.ReasonNeverFits}, code)
 }
 
 // work takes its code from the first preference that is not ruled out, and gives every preference's message.

@@ -31,9 +31,12 @@ func (c *Client) InterruptNode(ctx context.Context, name string) (model.Node, er
 	return call[model.Node](ctx, c, post(pathOf("nodes", name, "interrupt"), nil))
 }
 
-// ResumeNode ends a drain.
-func (c *Client) ResumeNode(ctx context.Context, name string) (model.Node, error) {
-	return call[model.Node](ctx, c, post(pathOf("nodes", name, "resume"), nil))
+// ResumeNode ends a drain, and has the node's agent check its faulty cards again. Given any cards, it does only the latter, for those.
+func (c *Client) ResumeNode(ctx context.Context, name string, gpus ...int) (model.Node, error) {
+	body := struct {
+		GPUs []int `json:"gpus,omitempty"`
+	}{gpus}
+	return call[model.Node](ctx, c, post(pathOf("nodes", name, "resume"), body))
 }
 
 // RemoveNode forgets a node that has no tasks. If its agent is still running, it joins again.

@@ -27,6 +27,7 @@ const (
 	ClaimReleased = "io.berth.claim.released.v1" // JobChange
 	TaskStarted   = "io.berth.task.started.v1"   // TaskChange
 	TaskEnded     = "io.berth.task.ended.v1"     // TaskChange
+	TaskIdled     = "io.berth.task.idled.v1"     // TaskChange
 	AttemptEnded  = "io.berth.attempt.ended.v1"  // AttemptChange
 	BudgetDebited = "io.berth.budget.debited.v1" // Debit
 
@@ -35,6 +36,8 @@ const (
 	NodeDrained = "io.berth.node.drained.v1" // NodeChange
 	NodeResumed = "io.berth.node.resumed.v1" // NodeChange
 	NodeRemoved = "io.berth.node.removed.v1" // NodeChange
+	NodeChanged = "io.berth.node.changed.v1" // NodeChange
+	GPUsResumed = "io.berth.gpus.resumed.v1" // NodeChange
 
 	InstanceRequested = "io.berth.instance.requested.v1" // InstanceChange
 	InstanceLaunched  = "io.berth.instance.launched.v1"  // InstanceChange
@@ -118,7 +121,7 @@ type AttemptChange struct {
 	EndedAt  *time.Time `json:"ended_at,omitempty"`
 }
 
-// TaskChange is the start or the end of one task.
+// TaskChange is the start or the end of one task, or a change in which of its GPUs are idle.
 type TaskChange struct {
 	Cause
 	Attempt  int       `json:"attempt"`
@@ -126,6 +129,8 @@ type TaskChange struct {
 	Node     string    `json:"node"`
 	At       time.Time `json:"at"`
 	ExitCode *int      `json:"exit_code,omitempty"`
+	// IdleGPUs, when they have changed, are those that it now holds and does not use. None are once all work again.
+	IdleGPUs []int `json:"idle_gpus,omitempty"`
 }
 
 // Debit is what one attempt cost its budget.
@@ -144,6 +149,10 @@ type NodeChange struct {
 	Node string `json:"node"`
 	// Hardware is set when the node joins.
 	Hardware *model.Hardware `json:"hardware,omitempty"`
+	// Condition is set when it has changed.
+	Condition *model.Condition `json:"condition,omitempty"`
+	// GPUs are the faulty cards that were resumed.
+	GPUs []int `json:"gpus,omitempty"`
 	// Deadline is set for a drain that has one.
 	Deadline *time.Time `json:"deadline,omitempty"`
 	// Interrupted is set for a drain that a spot notice began.

@@ -23,7 +23,10 @@ func (s *server) routeNodes(api huma.API) {
 		id: "interrupt-node", method: http.MethodPost, path: "/nodes/{name}/interrupt", summary: "Pass on a spot notice: stop the node's attempts now, and queue them again",
 		writes: true,
 	}, s.interruptNode)
-	register(api, route{id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", summary: "End a drain", writes: true}, s.resumeNode)
+	register(api, route{
+		id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", summary: "End a drain, and ask for faulty GPUs back",
+		body: resume{}, optionalBody: true, writes: true,
+	}, s.resumeNode)
 	register(api, route{id: "remove-node", method: http.MethodDelete, path: "/nodes/{name}", summary: "Forget a node that has no tasks", writes: true}, s.removeNode)
 }
 
@@ -33,6 +36,10 @@ type nameInput struct {
 
 type drain struct {
 	Deadline *model.Duration `json:"deadline,omitempty" doc:"How long from now until what still runs is stopped, contract or not"`
+}
+
+type resume struct {
+	GPUs []int `json:"gpus,omitempty" doc:"Ask only for these cards, and let a drain go on"`
 }
 
 func (s *server) listNodes(ctx context.Context, _ *struct{}) (*result[[]model.Node], error) {
@@ -66,8 +73,9 @@ func (in *nameInput) isNode(state *cluster.State) *cluster.Refusal {
 	return cluster.Refuse(cluster.NotFound, "", `"berth nodes" lists them`, "there is no node %q", in.Name)
 }
 
-func (s *server) drainNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
-	body, err := bodyOf(ctx, func(data []byte) (body drain, err error) {
+// optionalBody is the zero T for a request that has none.
+func optionalBody[T any](ctx context.Context) (T, error) {
+	return bodyOf(ctx, func(data []byte) (body T, err error) {
 		if len(data) > 0 {
 			if err := manifest.Decode("", data, &body); err != nil {
 				return body, undecodable(err, "")
@@ -75,6 +83,10 @@ func (s *server) drainNode(ctx context.Context, in *nameInput) (*result[model.No
 		}
 		return body, nil
 	})
+}
+
+func (s *server) drainNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
+	body, err := optionalBody[drain](ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +98,11 @@ func (s *server) interruptNode(ctx context.Context, in *nameInput) (*result[mode
 }
 
 func (s *server) resumeNode(ctx context.Context, in *nameInput) (*result[model.Node], error) {
-	return s.changeNode(ctx, in, &cluster.ResumeNode{Node: in.Name})
+	body, err := optionalBody[resume](ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeNode(ctx, in, &cluster.ResumeNode{Node: in.Name, GPUs: body.GPUs})
 }
 
 func (s *server) changeNode(ctx context.Context, in *nameInput, proposal cluster.UserProposal) (*result[model.Node], error) {

@@ -88,6 +88,14 @@ func describeAttempt(s *cluster.State, cause events.Cause, event cluster.Event) 
 		return fact{events.JobSelected, e.Job.String(), selection(cause, attempt(e.AttemptID))}
 	case *cluster.TaskStarted:
 		return fact{events.TaskStarted, e.Task.Job.String(), taskChange(e.Task, e.At)}
+	case *cluster.TaskMeasured:
+		if e.IdleChanged {
+			data := taskChange(e.Task, e.At)
+			for _, card := range e.Use.Idle {
+				data.IdleGPUs = append(data.IdleGPUs, card.GPU)
+			}
+			return fact{events.TaskIdled, e.Task.Job.String(), data}
+		}
 	case *cluster.TaskEnded:
 		data := taskChange(e.Task, e.At)
 		data.ExitCode = attempt(e.Task.AttemptID).Tasks[e.Task.Rank].ExitCode()
@@ -140,6 +148,10 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 		return node(events.NodeDrained, events.NodeChange{Node: e.Node, Deadline: e.Deadline.Optional(), Interrupted: e.Interrupted})
 	case *cluster.NodeResumed:
 		return node(events.NodeResumed, events.NodeChange{Node: e.Node})
+	case *cluster.NodeConditionChanged:
+		return node(events.NodeChanged, events.NodeChange{Node: e.Node, Condition: &e.Condition})
+	case *cluster.GPUsResumed:
+		return node(events.GPUsResumed, events.NodeChange{Node: e.Node, GPUs: e.GPUs})
 	case *cluster.NodeRemoved:
 		return node(events.NodeRemoved, events.NodeChange{Node: e.Node})
 	case *cluster.ResourceApplied:

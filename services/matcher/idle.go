@@ -29,7 +29,7 @@ func (c *Core) measured(task *cluster.Task, reported *cluster.Use) {
 		return
 	}
 	sameCards := slices.EqualFunc(use.Idle, before.Idle, func(a, b cluster.IdleCard) bool { return a.GPU == b.GPU })
-	c.emit(cluster.ByNode(task.Node), &cluster.TaskMeasured{Task: task.ID, Use: use, IdleChanged: !sameCards})
+	c.emit(cluster.ByNode(task.Node), &cluster.TaskMeasured{Task: task.ID, Use: use, At: c.now, IdleChanged: !sameCards})
 	c.watchIfIdle(task.Attempt)
 }
 

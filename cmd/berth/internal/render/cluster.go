@@ -12,7 +12,7 @@ import (
 
 // Nodes lists nodes with what is free on each, as free/total.
 func Nodes(nodes []model.Node, now time.Time, wide bool) *Table {
-	header := []string{"NAME", "STATE", "INSTANCE-TYPE", "ZONE", "GPU-MODEL", "FREE-GPUS", "FREE-CPUS", "FREE-MEMORY", "POOL", "RESERVATIONS", "JOBS"}
+	header := []string{"NAME", "STATE", "INSTANCE-TYPE", "ZONE", "GPU-MODEL", "FREE-GPUS", "FREE-CPUS", "FREE-MEMORY", "POOL", "RESERVATIONS", "JOBS", "CONDITION"}
 	if wide {
 		header = append(header, "GPU-MEMORY", "CAPABILITY", "HELD-FOR", "DRAIN-DEADLINE", "LABELS")
 	}
@@ -31,10 +31,10 @@ func Nodes(nodes []model.Node, now time.Time, wide bool) *Table {
 		}
 		table.Add(node.Name, state, node.InstanceType, node.Zone, node.GPUModel,
 			fmt.Sprintf("%s/%d", node.FreeGPUs, node.GPUs), fmt.Sprintf("%s/%s", node.FreeCPUs, node.CPUs),
-			fmt.Sprintf("%s/%sGiB", gibibytes(node.FreeMemory), gibibytes(node.Memory)), node.Pool, strings.Join(node.Reservations, ","), jobs,
+			fmt.Sprintf("%s/%sGiB", gibibytes(node.FreeMemory), gibibytes(node.Memory)), node.Pool, strings.Join(node.Reservations, ","), jobs, conditionWords(node),
 			unlessZero(node.GPUMemory), unlessZero(node.ComputeCapability), node.HeldFor, deadline, pairs(node.Labels, ","))
 	}
-	return table.dropIfEmpty("RESERVATIONS")
+	return table.dropIfEmpty("RESERVATIONS", "CONDITION")
 }
 
 func gibibytes(size model.Size) string {

@@ -35,6 +35,9 @@ func Event(e *event.Event, zone *time.Location, wide bool) string {
 // eventWords explain the events whose name and data do not.
 var eventWords = map[string]string{
 	events.JobReleased:         "its dependencies have succeeded",
+	events.NodeChanged:         "what is faulty or missing has changed",
+	events.GPUsResumed:         "the agent is to check faulty cards again",
+	events.TaskIdled:           "which of its GPUs are idle has changed",
 	events.ArrayClosed:         "no further child will start",
 	events.InstanceRequested:   "the provider is asked for the node",
 	events.InstanceLaunched:    "the provider has started the node",
@@ -64,7 +67,7 @@ func eventDetails(e *event.Event, wide bool) string {
 	return strings.Join(details, " ")
 }
 
-// briefValue gives a scalar, a list of names, or the gist of a reason, an array's status or hardware. For anything else it gives "".
+// briefValue gives a scalar, a list of names or numbers, or the gist of a reason, an array's status or hardware. For anything else it gives "".
 func briefValue(raw json.RawMessage) string {
 	var value any
 	if json.Unmarshal(raw, &value) != nil {
@@ -83,6 +86,9 @@ func briefValue(raw json.RawMessage) string {
 		return cmp.Or(code, instanceType)
 	case []any:
 		var names []string
+		if json.Unmarshal(raw, new([]int)) == nil {
+			return strings.Trim(string(raw), "[]")
+		}
 		if json.Unmarshal(raw, &names) != nil || slices.ContainsFunc(names, func(name string) bool { return !shellWord.MatchString(name) }) {
 			return ""
 		}

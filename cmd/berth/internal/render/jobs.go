@@ -13,7 +13,7 @@ import (
 
 // Jobs lists jobs, one to a row. An array's has the counts of its children, and the GPUs of one.
 func Jobs(jobs []model.Job, now time.Time, wide bool) *Table {
-	header := []string{"ID", "NAME", "USER", "STATE", "REASON", "GPUS", "NODES", "AGE", "RUNTIME", "CHILDREN"}
+	header := []string{"ID", "NAME", "USER", "STATE", "REASON", "GPUS", "NODES", "AGE", "RUNTIME", "CHILDREN", "IDLE-GPUS"}
 	if wide {
 		header = append(header, "QUEUE", "BUDGET", "INSTANCE-TYPE", "ATTEMPTS", "EXIT", "COST", "LABELS", "COMMAND")
 	}
@@ -34,11 +34,11 @@ func Jobs(jobs []model.Job, now time.Time, wide bool) *Table {
 			last := job.Attempts[len(job.Attempts)-1]
 			gpus, nodes, instanceType = heldGPUs(last).String(), nodeNames(last, wide), last.Selection.InstanceType
 		}
-		table.Add(job.ID, name, job.User, string(job.State), reason, gpus, nodes, Span(now.Sub(job.SubmittedAt)), runtime, childCounts(job.Array),
+		table.Add(job.ID, name, job.User, string(job.State), reason, gpus, nodes, Span(now.Sub(job.SubmittedAt)), runtime, childCounts(job.Array), unlessZero(idleGPUs(job)),
 			job.Queue, budgetOf(job.Spec), instanceType, strconv.Itoa(len(job.Attempts)), optional(job.ExitCode),
 			unlessZero(job.Cost), pairs(job.Spec.Labels, ","), shorten(commandLine(job.Spec.Command), 80))
 	}
-	return table.dropIfEmpty("CHILDREN", "COST", "LABELS")
+	return table.dropIfEmpty("CHILDREN", "IDLE-GPUS", "COST", "LABELS")
 }
 
 // childCounts is "" for a job that is not an array.

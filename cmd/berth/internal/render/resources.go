@@ -60,7 +60,7 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 		return []string{
 			"METER", string(r.Meter), "WINDOW", r.Window.String(), "MAX-MIN-RUNTIME", r.MaxMinRuntime.String(), "PREEMPTION", optional(r.Preemption),
 			"HOLD-BACK", fmt.Sprintf("%d%%", r.HoldBack), "TOP-BUDGETS", strconv.Itoa(len(r.Budgets)),
-		}, []string{"DEFAULT-MIN-RUNTIME", r.DefaultMinRuntime.String()}
+		}, []string{"DEFAULT-MIN-RUNTIME", r.DefaultMinRuntime.String(), "RECLAIM-IDLE", optional(r.ReclaimIdle)}
 	case *model.InstanceType:
 		hardware, _ := r.Hardware("", "")
 		return []string{
@@ -71,7 +71,7 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 		r = r.WithDefaults()
 		return []string{
 			"MAX-PREFERENCES", optional(r.MaxPreferences), "HOLD-AFTER", optional(r.HoldAfter), "KEY-RETENTION", optional(r.KeyRetention), "NODE-LEASE", optional(r.NodeLease),
-		}, nil
+		}, []string{"RESERVATION-LEAD", optional(r.ReservationLead), "GPU-IDLE-AFTER", optional(r.GPUIdleAfter)}
 	case *model.Pool:
 		return poolColumns(r, now)
 	case *model.JobDefinition:

@@ -20,6 +20,10 @@ func (p *page) spec(job model.Job, now time.Time) {
 	p.field("Labels", pairs(spec.Labels, ", "))
 	p.field("Definition", spec.Definition)
 	p.field("Parameters", pairs(spec.Parameters, ", "))
+	p.field("Image", spec.Image)
+	if c := spec.Container; c != nil {
+		p.field("Container", settings("entrypoint", commandLine(c.Entrypoint), "user", c.User, "shared_memory", unlessZero(c.SharedMemory), "pull", string(c.Pull)))
+	}
 	p.field("Command", commandLine(spec.Command))
 	for _, mount := range spec.Mounts {
 		text := mount.Source + " at " + mount.Target
@@ -92,5 +96,5 @@ func resourcesText(r *model.Resources) string {
 		return ""
 	}
 	return settings("gpus", unlessZero(r.GPUs), "gpu_models", strings.Join(r.GPUModels, "|"), "gpu_memory", unlessZero(r.GPUMemory),
-		"cpus", cmp.Or(r.CPUs, new(model.One)).String(), "memory", unlessZero(r.Memory))
+		"gpu_compute", unlessZero(r.GPUCompute), "cpus", cmp.Or(r.CPUs, new(model.One)).String(), "memory", unlessZero(r.Memory))
 }

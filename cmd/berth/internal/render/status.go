@@ -64,6 +64,7 @@ func (p *page) attempt(attempt model.Attempt, now time.Time) {
 	}
 	for rank, task := range attempt.Tasks {
 		p.field(fmt.Sprintf("Rank %d", rank), taskText(task))
+		p.gpuUse(task, now)
 	}
 }
 

@@ -129,6 +129,8 @@ func (s *story) do(command, rest string) {
 		s.propose(drain)
 	case "resume":
 		s.propose(&cluster.ResumeNode{Request: s.request("user"), Node: rest})
+	case "condition", "use", "cause":
+		s.report(command, words[0], strings.TrimPrefix(rest, words[0]+" "))
 	case "delete":
 		s.propose(&cluster.DeleteResource{Request: s.request("user"), Kind: words[0], Name: words[1]})
 	case "lose":
@@ -188,6 +190,14 @@ func (s *story) show(command, rest string) {
 			s.say("%s: %.4g GPUs, used %.6g, pledged %.6g, debited %d, ratio %.3f, rank %d",
 				b.Name, b.AllocationGPUs, b.UsedGPUHours, b.PledgedGPUHours, b.Debited, b.Ratio, b.Rank)
 		}
+	case "node":
+		status := s.state.Nodes[rest].Status()
+		s.say("%s, %s GPUs free", status.State, status.FreeGPUs)
+		for _, fault := range status.Faults {
+			s.say("GPU %d: %s, resumed %t", fault.GPU, fault.Message, fault.Resumed)
+		}
+	case "tasks":
+		s.sayJSON(s.jobs[s.idOf(rest)].Latest().Status().Tasks)
 	case "wake":
 		if s.wake == cluster.Never {
 			s.say("never")
@@ -296,7 +306,7 @@ func (s *story) submitJobs(words []string) {
 		return job[key]
 	}
 	work, user, resources := s.duration(take("work")), take("user"), map[string]string{}
-	for _, key := range []string{"gpus", "gpu_memory", "gpu_models", "cpus", "memory"} {
+	for _, key := range []string{"gpus", "gpu_memory", "gpu_compute", "gpu_models", "cpus", "memory"} {
 		if value := take(key); value != "" {
 			resources[key] = value
 			job["resources"] = flow(resources)

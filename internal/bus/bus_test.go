@@ -206,7 +206,7 @@ func TestAnOutsiderSeesOnlyThePublicStreamsAndIsNamedOnSubmissions(t *testing.T)
 	for name := range js.StreamNames(t.Context()).Name() {
 		names = append(names, name)
 	}
-	assert.ElementsMatch(t, []string{"BERTH_AUDIT", "BERTH_SELECTION"}, names)
+	assert.ElementsMatch(t, []string{"BERTH_AUDIT", "BERTH_SELECTION", "BERTH_TELEMETRY"}, names)
 	for _, subject := range []string{"berth.inbox.requests", "berth.log", "berth.audit.job.submitted", "$JS.API.STREAM.DELETE.BERTH_AUDIT"} {
 		require.NoError(t, outsider.Publish(subject, nil))
 		require.ErrorIs(t, <-denied, nats.ErrPermissionViolation, subject)

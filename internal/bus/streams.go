@@ -80,13 +80,13 @@ func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) er
 
 // create shrinks a stream's bound in bytes to suit a broker with little storage, which has to set all of it aside.
 func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error {
-	const storageExceeded, leastBytes = 10047, 128 << 10
+	const storageExceeded, leastBytes = 10047, 1 << 10
 	for {
 		_, err := c.JS.CreateStream(ctx, config)
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != storageExceeded || config.MaxBytes <= leastBytes {
 			return err
 		}
-		config.MaxBytes /= 16
+		config.MaxBytes /= 10
 	}
 }
 

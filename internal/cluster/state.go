@@ -58,6 +58,10 @@ type State struct {
 	UnbudgetedAttempts, StoppingAttempts int
 	UnbudgetedGPUs, StoppingGPUs         model.Milli
 
+	// Mix is what jobs have lately asked for. Census is nil until there have been enough of them.
+	Mix    Mix
+	Census *Census
+
 	lastJob                      JobID
 	lastEarmark, lastUsage       uint64
 	nodesJoined                  int
@@ -170,6 +174,7 @@ func (s *State) Apply(r Record) error {
 	if err := r.Event.apply(s, r.By); err != nil {
 		return fmt.Errorf("apply %s: %w", TypeOf(r.Event), err)
 	}
+	s.observe(r.Event)
 	return nil
 }
 

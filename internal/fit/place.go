@@ -17,14 +17,21 @@ type candidate struct {
 }
 
 // Place lays count tasks out on devices that are available now, on different nodes of one zone
-// and pool, in the first tier that has room, or returns nil. A gang gets one instance type if it can.
-func Place(matches []Match, count int, gate Gate) []cluster.Slot {
+// and pool, in the first tier that has room, or returns nil. A single task goes where the census
+// says that it costs least. A gang, or any job while the census is nil, gets the best fit.
+func Place(census *cluster.Census, matches []Match, count int, gate Gate) []cluster.Slot {
 	for len(matches) > 0 {
 		end := 1
 		for end < len(matches) && matches[end].Tier == matches[0].Tier {
 			end++
 		}
-		if slots := placeInTier(matches[:end], count, gate); slots != nil {
+		var slots []cluster.Slot
+		if f := forecastOf(census); count == 1 && f.matters(matches[:end]) {
+			slots = f.cheapest(matches[:end], gate)
+		} else {
+			slots = bestFit(matches[:end], count, gate)
+		}
+		if slots != nil {
 			return slots
 		}
 		matches = matches[end:]
@@ -32,7 +39,8 @@ func Place(matches []Match, count int, gate Gate) []cluster.Slot {
 	return nil
 }
 
-func placeInTier(matches []Match, count int, gate Gate) []cluster.Slot {
+// bestFit gives a gang one instance type if it can.
+func bestFit(matches []Match, count int, gate Gate) []cluster.Slot {
 	type domain struct {
 		number       int
 		instanceType string

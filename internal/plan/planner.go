@@ -148,7 +148,7 @@ func (p *Planner) CanMakeRoom(j *cluster.Job, option int) bool {
 
 // OnIdle places one option on devices that are available now, or returns nil.
 func (p *Planner) OnIdle(j *cluster.Job, option int) *Plan {
-	slots := fit.Place(p.withinLimits(j, option, p.affordable(j, option)), j.Shape.Options[option].Count, p.Gate(j, option))
+	slots := fit.Place(p.state.Census, p.withinLimits(j, option, p.affordable(j, option)), j.Shape.Options[option].Count, p.Gate(j, option))
 	if slots == nil {
 		return nil
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
 )
 
 // writeRetry is how often output that the disk refused is offered again.
@@ -22,9 +24,10 @@ var copySlots = make(chan struct{}, 8)
 // capture copies a task's pipe to its output file. A task that was given the
 // file itself would empty it by opening /dev/stderr, as shell scripts do.
 type capture struct {
-	pipe *os.File
-	fd   int
-	path string
+	pipe     *os.File
+	fd       int
+	path     string
+	capBytes int64
 
 	mu sync.Mutex
 	// refused has left the pipe, and is not in the file yet. Until it is, the pipe fills and holds the task back.
@@ -48,8 +51,8 @@ func openPipe() (readEnd, writeEnd int, link string, err error) {
 }
 
 // startCapture takes over a read end that does not block.
-func startCapture(readEnd int, path string) *capture {
-	c := &capture{pipe: os.NewFile(uintptr(readEnd), "pipe"), fd: readEnd, path: path}
+func startCapture(readEnd int, path string, capBytes int64) *capture {
+	c := &capture{pipe: os.NewFile(uintptr(readEnd), "pipe"), fd: readEnd, path: path, capBytes: capBytes}
 	go c.follow()
 	return c
 }
@@ -108,29 +111,13 @@ func (c *capture) drain() error {
 	return c.write(data[:read])
 }
 
-// write opens the file each time, so that a task costs the supervisor one descriptor and not two.
-func (c *capture) write(data []byte) error {
-	if c.refused = data; len(data) == 0 {
-		return nil
-	}
-	fd, err := unix.Open(c.path, unix.O_WRONLY|unix.O_APPEND|unix.O_CLOEXEC, 0)
-	if errors.Is(err, fs.ErrNotExist) {
+func (c *capture) write(data []byte) (err error) {
+	if c.refused, err = output.Append(c.path, data, c.capBytes); err == nil || errors.Is(err, fs.ErrNotExist) {
 		// Whoever deleted the file does not want the output.
 		c.refused = nil
 		return nil
-	} else if err != nil {
-		return err
 	}
-	defer func() { _ = unix.Close(fd) }()
-	for len(c.refused) > 0 {
-		written, err := unix.Write(fd, c.refused)
-		if err != nil {
-			return err
-		}
-		c.refused = c.refused[written:]
-	}
-	c.refused = nil
-	return nil
+	return err
 }
 
 // note puts a line of Berth's own after all that the task has written.
@@ -140,7 +127,7 @@ func (c *capture) note(text string) error {
 	if err := c.drain(); err != nil {
 		return err
 	}
-	return appendNote(c.path, text)
+	return output.Note(c.path, text, c.capBytes)
 }
 
 // close makes the file final. It does not wait for the pipe's end, which a process outside the task may be holding.

@@ -5,12 +5,9 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -41,41 +38,6 @@ func OutputPath(dataDir string, key Key) string {
 }
 
 func nodeWorkdir(dataDir, node string) string { return filepath.Join(dataDir, "nodes", node, "work") }
-
-// openOutput creates the file and its directories as needed.
-func openOutput(path string, flags int) (int, error) {
-	flags |= unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC
-	fd, err := unix.Open(path, flags, 0o600)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-			fd, err = unix.Open(path, flags, 0o600)
-		}
-	}
-	return fd, err
-}
-
-// appendNote adds one line of Berth's own to a task's output.
-func appendNote(path, text string) error {
-	fd, err := openOutput(path, unix.O_RDWR)
-	if err != nil {
-		return fmt.Errorf("open %s: %w", path, err)
-	}
-	file := os.NewFile(uintptr(fd), path)
-	line := "berth: " + strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text) + "\n"
-	if info, err := file.Stat(); err == nil && info.Size() > 0 {
-		var last [1]byte
-		if _, err := file.ReadAt(last[:], info.Size()-1); err == nil && last[0] != '\n' {
-			line = "\n" + line
-		}
-	}
-	_, err = file.WriteString(line)
-	return errors.Join(err, file.Close())
-}
 
 // ReplaceFile gives a file new content, whole or not at all, and returns once that is on disk.
 func ReplaceFile(path string, content []byte) error {

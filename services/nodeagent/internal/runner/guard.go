@@ -69,7 +69,7 @@ func (s *supervisor) guard(t *task, victims func() []process, then func()) {
 	round(1)
 }
 
-// awaitGuard is guard for any goroutine but the supervisor's own.
+// awaitGuard is guard for any goroutine but the supervisor's own, which is the one that calls victims.
 func (s *supervisor) awaitGuard(t *task, victims func() []process) {
 	done := make(chan struct{})
 	s.calls <- func() { s.guard(t, victims, func() { close(done) }) }

@@ -24,8 +24,9 @@ const (
 type record struct {
 	Status
 	// Pipe is what the task's stdout and stderr link to in /proc.
-	Pipe  string   `json:"pipe,omitempty"`
-	Guard []string `json:"guard,omitempty"`
+	Pipe      string       `json:"pipe,omitempty"`
+	Guard     []string     `json:"guard,omitempty"`
+	Container containerRef `json:"container,omitzero"`
 	// Cause and Detail go into the task's exit.
 	Cause  model.ReasonCode `json:"cause,omitempty"`
 	Detail string           `json:"detail,omitempty"`

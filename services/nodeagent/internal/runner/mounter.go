@@ -45,7 +45,7 @@ func (s *supervisor) forkMounter(t *task, spec Spec, attributes *syscall.ProcAtt
 	attributes.Dir, attributes.Env = "/", []string{markerVariable + "=" + t.Marker}
 	attributes.Files = append(attributes.Files, uintptr(ends[1]))
 	need := isolate(attributes.Sys)
-	pid, err := syscall.ForkExec(ownProgram, []string{mounterName}, attributes)
+	pid, err := t.group.ForkExec(ownProgram, []string{mounterName}, attributes)
 	if err != nil {
 		_ = socket.Close()
 		if errors.Is(err, unix.ENOSPC) {

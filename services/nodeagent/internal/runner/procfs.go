@@ -47,6 +47,11 @@ func readProcess(pid int) (p process, found bool) {
 	return p, true
 }
 
+func isAlive(id processID) bool {
+	p, exists := readProcess(id.PID)
+	return exists && p.processID == id && !p.dead
+}
+
 // readMarker gives "" for a process that has none, hides its environment, or is in the middle of an exec.
 func readMarker(pid int) string {
 	environment, _ := os.ReadFile(procPath(pid, "environ"))

@@ -11,6 +11,8 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/docker"
 )
 
 // protocolVersion changes when an agent could no longer work with an older supervisor.
@@ -37,12 +39,17 @@ type Mark struct {
 type Spec struct {
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env"`
-	// Workdir is taken from the node's own work directory, unless it is absolute.
+	// Workdir is taken from the node's own work directory, or from the image's, unless it is absolute.
 	Workdir string        `json:"workdir,omitempty"`
 	Mounts  []model.Mount `json:"mounts,omitempty"`
 	// PortVariables, if there are any, are all set to one free TCP port.
 	PortVariables []string      `json:"port_variables,omitempty"`
 	Grace         time.Duration `json:"grace"`
+	Limits        cgroup.Limits `json:"limits,omitzero"`
+	// OutputCap is how many bytes of output are kept, or 0 for all.
+	OutputCap int64 `json:"output_cap,omitempty"`
+	// Container is nil for a plain process.
+	Container *docker.Options `json:"container,omitempty"`
 	// GPUs are the UUIDs of the real cards that a container is given.
 	GPUs []string `json:"gpus,omitempty"`
 	// MPSPipe is a directory of the host that a container gets at the same path.
@@ -92,17 +99,20 @@ const (
 	opKill   operation = "kill"
 	opFail   operation = "fail"
 	opForget operation = "forget"
+
+	opRemoveStrays operation = "remove-strays"
 )
 
 // request is a line from the agent. Each is safe to repeat.
 type request struct {
-	Op     operation    `json:"op"`
-	Mark   Mark         `json:"mark,omitzero"`
-	Key    Key          `json:"key,omitzero"`
-	Spec   Spec         `json:"spec,omitzero"`
-	Exit   cluster.Exit `json:"exit,omitzero"`
-	Reason string       `json:"reason,omitempty"`
-	Forget []Key        `json:"forget,omitempty"`
+	Op     operation     `json:"op"`
+	Mark   Mark          `json:"mark,omitzero"`
+	Key    Key           `json:"key,omitzero"`
+	Spec   Spec          `json:"spec,omitzero"`
+	Exit   cluster.Exit  `json:"exit,omitzero"`
+	Reason string        `json:"reason,omitempty"`
+	Forget []Key         `json:"forget,omitempty"`
+	Engine docker.Engine `json:"engine,omitempty"`
 }
 
 // outbox queues messages, so that neither side ever waits for the other. It holds a few per task at most.

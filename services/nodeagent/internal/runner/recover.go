@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
 )
 
 const reasonSupervisorDied = "the task was lost when its node's supervisor died"
@@ -19,6 +20,7 @@ const reasonSupervisorDied = "the task was lost when its node's supervisor died"
 // recoverTasks deals with the tasks of a supervisor that died. Their exit codes went to init, so they are lost.
 func (s *supervisor) recoverTasks() {
 	var remains []*remnant
+	grouped := map[string]*remnant{}
 	for key, r := range s.journal.tasks {
 		if r.Ended != 0 {
 			continue
@@ -29,12 +31,23 @@ func (s *supervisor) recoverTasks() {
 			continue
 		}
 		s.live[key], s.ports.given[t.port] = t, true
+		if r.Container.Name != "" {
+			go func() {
+				(&container{containerRef: r.Container, supervisor: s, task: t, init: r.Main}).destroy(r.Started != 0)
+				s.calls <- func() { s.lose(t, reasonSupervisorDied) }
+			}()
+			continue
+		}
 		remains = append(remains, &remnant{
 			task: t, marker: r.Marker, pipe: r.Pipe, outputPath: OutputPath(s.dataDir, key),
 			known: map[processID]bool{r.Main: true}, killed: map[processID]bool{},
 		})
+		if r.Group != "" {
+			grouped[r.Group] = remains[len(remains)-1]
+		}
 	}
-	go func() {
+	leftovers := cgroup.Leftovers(s.dataDir)
+	s.chore(func() {
 		// These processes are not children, so no signal tells of their exits.
 		for wait := time.Millisecond; len(remains) > 0; wait = min(2*wait, time.Second) {
 			time.Sleep(wait)
@@ -44,6 +57,9 @@ func (s *supervisor) recoverTasks() {
 			writers := map[string]map[processID]string{}
 			for _, p := range all {
 				markers[p.PID] = readMarker(p.PID)
+				if r, found := byGroup(p.PID, grouped); found {
+					r.known[p.processID] = true
+				}
 				for pipe, path := range outputPipes(p.PID) {
 					if writers[pipe] == nil {
 						writers[pipe] = map[processID]string{}
@@ -66,7 +82,10 @@ func (s *supervisor) recoverTasks() {
 			})
 			killing.Wait()
 		}
-	}()
+		for _, remove := range leftovers {
+			remove()
+		}
+	})
 }
 
 // killRemnant runs the guard only for what has not had SIGKILL, as a process can take long to die.
@@ -115,7 +134,7 @@ func (r *remnant) rejoin(writers map[processID]string) {
 		}
 		// The process may have redirected its output since it was seen.
 		if link, _ := os.Readlink(procPath(os.Getpid(), "fd/"+strconv.Itoa(fd))); link == r.pipe {
-			r.output = startCapture(fd, r.outputPath)
+			r.output = startCapture(fd, r.outputPath, 0)
 		} else {
 			_ = unix.Close(fd)
 		}
@@ -123,7 +142,7 @@ func (r *remnant) rejoin(writers map[processID]string) {
 }
 
 // living lists what is left of the task. A pid alone proves nothing: a process must have the
-// recorded start time, marker or pipe, or else be a child of one that does, or in the same session.
+// recorded start time, cgroup, marker or pipe, or else be a child of one that does, or in the same session.
 func (r *remnant) living(all []process, markers map[int]string) (found []process) {
 	members, sessions := map[int]bool{}, map[int]bool{}
 	for grew := true; grew; {

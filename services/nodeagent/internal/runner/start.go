@@ -19,6 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
 )
 
 // The codes that a shell gives for a command that it cannot start.
@@ -39,14 +41,16 @@ func startError(code int, format string, args ...any) cluster.Exit {
 // start looks at the user's paths in a goroutine of its own, since they may be on a file system that hangs.
 func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 	s.journal.apply(change{Mark: mark})
-	t := &task{record: record{Status: Status{Key: key}, Guard: spec.Guard}, grace: spec.Grace}
+	t := &task{record: record{Status: Status{Key: key}, Guard: spec.Guard}, grace: spec.Grace, limits: spec.Limits}
 	s.live[key] = t
 	go func() {
 		var program string
-		failure := chooseWorkdir(&spec, nodeWorkdir(s.dataDir, key.Node))
-		// With mounts, the paths mean something only once those are made.
-		if failure == (cluster.Exit{}) && len(spec.Mounts) == 0 {
-			program, failure = resolve(spec)
+		var failure cluster.Exit
+		if spec.Container == nil {
+			// With mounts, the paths mean something only once those are made.
+			if failure = chooseWorkdir(&spec, nodeWorkdir(s.dataDir, key.Node)); failure == (cluster.Exit{}) && len(spec.Mounts) == 0 {
+				program, failure = resolve(spec)
+			}
 		}
 		s.launches <- func() {
 			if stopped := t.Ended != 0; stopped {
@@ -63,7 +67,7 @@ func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 	}()
 }
 
-// launch records the start and then forks. It returns the zero Exit if the process is running.
+// launch records the start and then forks. It returns the zero Exit if the task is running, or on its way.
 func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 	if limit := openFileLimit(); uint64(len(s.sessions))+spareDescriptors >= limit {
 		return startError(codeCannotRun, "node %s cannot run more than %d tasks: raise its agent's limit of %d open files", t.Node, len(s.sessions), limit)
@@ -75,35 +79,47 @@ func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 		}
 	}
 	t.Marker = rand.Text()
+	var unlimited error
+	if spec.Container != nil {
+		t.Container = containerRef{Engine: spec.Container.Engine, Name: containerName(&t.record)}
+	} else {
+		unlimited = s.takeGroup(t)
+	}
 	if err := s.write(change{Mark: s.journal.marks[t.Node], Task: &t.record}); err != nil {
 		return startError(codeCannotRun, "cannot record the start on node %s: %v", t.Node, err)
 	}
 	path := OutputPath(s.dataDir, t.Key)
-	file, err := openOutput(path, unix.O_WRONLY|unix.O_EXCL)
-	if errors.Is(err, fs.ErrExist) {
+	if err := output.Create(path); errors.Is(err, fs.ErrExist) {
 		// Whatever became of its record, this task has been here before.
 		return cluster.Exit{Lost: true}
 	} else if err != nil {
 		return startError(codeCannotRun, "cannot create the output file on node %s: %v", t.Node, err)
 	}
-	_ = unix.Close(file)
-	readEnd, output, link, err := openPipe()
+	readEnd, writeEnd, link, err := openPipe()
 	if err != nil {
 		return startError(codeCannotRun, "cannot create a pipe for the output on node %s: %v", t.Node, err)
 	}
-	defer func() { _ = unix.Close(output) }()
-	t.Pipe, t.output = link, startCapture(readEnd, path)
+	t.Pipe, t.output = link, startCapture(readEnd, path, spec.OutputCap)
+	if spec.Container != nil {
+		s.launchContainer(t, spec, writeEnd)
+		return cluster.Exit{}
+	}
+	defer func() { _ = unix.Close(writeEnd) }()
+	if unlimited != nil {
+		s.log.Warn().Err(unlimited).Stringer("task", t.Task).Msg("running a task without limits")
+		s.note(t.Key, "the task's CPU and memory are not limited: "+unlimited.Error())
+	}
 
 	attributes := &syscall.ProcAttr{
 		Dir: spec.Workdir, Env: environ(spec, t), Sys: &syscall.SysProcAttr{Setsid: true},
 		// The supervisor's own stdin is /dev/null.
-		Files: []uintptr{0, uintptr(output), uintptr(output)},
+		Files: []uintptr{0, uintptr(writeEnd), uintptr(writeEnd)},
 	}
 	if len(spec.Mounts) > 0 {
 		return s.forkMounter(t, spec, attributes)
 	}
 	now := time.Now()
-	pid, err := syscall.ForkExec(program, spec.Command, attributes)
+	pid, err := t.group.ForkExec(program, spec.Command, attributes)
 	if err != nil {
 		return execFailure(spec, err)
 	}
@@ -113,7 +129,7 @@ func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 }
 
 func execFailure(spec Spec, err error) cluster.Exit {
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, cgroup.ErrCannotEnter) {
 		return startError(codeNotFound, "cannot run %q: its interpreter was not found", spec.Command[0])
 	}
 	return startError(codeCannotRun, "cannot run %q: %v", spec.Command[0], err)

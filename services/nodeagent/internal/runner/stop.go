@@ -24,6 +24,10 @@ func (s *supervisor) stop(t *task, reason string, grace time.Duration) {
 	case t.killed, !t.killAt.IsZero() && grace > 0:
 	default:
 		s.note(t.Key, reason)
+		if t.container != nil {
+			t.container.signal(t.beginStop(grace))
+			return
+		}
 		s.ending[t] = true
 		var f family
 		roots, _ := s.orphansByTask(&f)
@@ -49,11 +53,22 @@ func (s *supervisor) terminate(t *task, f *family, orphans []int, grace time.Dur
 	if !t.exited {
 		orphans = append(orphans, t.Main.PID)
 	}
-	signal := unix.SIGTERM
-	if t.killAt = time.Now().Add(grace); grace <= 0 {
-		t.killed, signal = true, unix.SIGKILL
+	s.signal(t, f, orphans, t.beginStop(grace), true)
+}
+
+// beginStop returns the signal that is due.
+func (t *task) beginStop(grace time.Duration) unix.Signal {
+	t.killAt, t.killed = time.Now().Add(grace), grace <= 0
+	if t.killed {
+		return unix.SIGKILL
 	}
-	s.signal(t, f, orphans, signal, true)
+	return unix.SIGTERM
+}
+
+func (s *supervisor) startGraceOnce(t *task) {
+	if t.killTimer == nil && !t.killed {
+		s.startGrace(t)
+	}
 }
 
 func (s *supervisor) startGrace(t *task) {
@@ -77,9 +92,7 @@ func (s *supervisor) signal(t *task, f *family, roots []int, signal unix.Signal,
 	members := f.trees(roots...)
 	send := func() {
 		t.signal(members, signal, viaGroup)
-		if t.killTimer == nil && !t.killed {
-			s.startGrace(t)
-		}
+		s.startGraceOnce(t)
 	}
 	if len(t.Guard) == 0 {
 		send()

@@ -7,13 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/inotify"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
 )
 
 // syncDelay is how long changes gather before one sync takes them all to disk.
@@ -44,12 +47,27 @@ type supervisor struct {
 	ports    *portPicker
 	// sweepDue is set while a timer will call sweep.
 	sweepDue bool
+
+	// groups is nil until a task has limits. grouped has the live tasks by the names of their cgroups.
+	groups  *cgroup.Pool
+	grouped map[string]*task
+	trimDue bool
+
+	// chores counts the goroutines that the supervisor must outlive.
+	chores         int
+	removingStrays bool
+	// noMemlock and noIPCLock are what the engine has turned out not to give. Any goroutine may use them.
+	noMemlock, noIPCLock atomic.Bool
 }
 
 // task is one that has not ended.
 type task struct {
 	record
-	grace time.Duration
+	grace  time.Duration
+	limits cgroup.Limits
+	// group is nil for a process without limits, and container for any process.
+	group     *cgroup.Group
+	container *container
 	// output is nil while there is no pipe to read.
 	output *capture
 	// port is the one that it was given, if any.
@@ -75,7 +93,7 @@ func newSupervisor(dataDir string, j *journal, log zerolog.Logger) *supervisor {
 	return &supervisor{
 		dataDir: dataDir, log: log, journal: j, calls: make(chan func(), 256), launches: make(chan func(), 256),
 		live: map[Key]*task{}, ending: map[*task]bool{}, sessions: map[int]*task{}, orphans: map[int]*orphan{},
-		guards: map[int]*guardRun{}, ports: newPortPicker(ephemeralPorts()),
+		grouped: map[string]*task{}, guards: map[int]*guardRun{}, ports: newPortPicker(ephemeralPorts()),
 	}
 }
 
@@ -98,11 +116,14 @@ func (s *supervisor) run() {
 			s.checkDirectory()
 		}
 	}
+	if s.groups != nil {
+		s.groups.Trim()
+	}
 }
 
 func (s *supervisor) finished() bool {
 	switch {
-	case len(s.live) > 0:
+	case len(s.live) > 0 || s.chores > 0:
 		return false
 	case s.removed:
 		return true
@@ -119,6 +140,30 @@ func (s *supervisor) finished() bool {
 
 func (s *supervisor) after(delay time.Duration, call func()) *time.Timer {
 	return time.AfterFunc(delay, func() { s.calls <- call })
+}
+
+// await has the supervisor's goroutine make a call, and returns after it.
+func (s *supervisor) await(call func()) {
+	done := make(chan struct{})
+	s.calls <- func() {
+		call()
+		close(done)
+	}
+	<-done
+}
+
+func (s *supervisor) isRemoved() (removed bool) {
+	s.await(func() { removed = s.removed })
+	return removed
+}
+
+// chore does work that may wait in a goroutine of its own.
+func (s *supervisor) chore(work func()) {
+	s.chores++
+	go func() {
+		work()
+		s.calls <- func() { s.chores-- }
+	}()
 }
 
 func (s *supervisor) attach(agent *outbox[any]) {
@@ -141,6 +186,8 @@ func (s *supervisor) handle(r request) {
 	switch {
 	case r.Op == opForget:
 		_ = s.write(change{Mark: r.Mark, Forget: r.Forget})
+	case r.Op == opRemoveStrays:
+		s.removeStrays(r.Engine)
 	case r.Op == opStart && t == nil && !recorded:
 		s.start(r.Mark, r.Key, r.Spec)
 	case r.Op == opRefuse && t == nil && !recorded:
@@ -172,6 +219,7 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 			s.log.Error().Err(err).Stringer("task", t.Task).Msg("the end of a task's output is lost")
 		}
 	}
+	t.OutputBytes = output.Size(OutputPath(s.dataDir, t.Key))
 	delete(s.live, t.Key)
 	delete(s.ending, t)
 	delete(s.ports.given, t.port)
@@ -184,6 +232,10 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 	}
 	_ = s.write(change{Mark: s.journal.marks[t.Node], Task: &record{Status: t.status()}})
 	s.tell(t)
+	s.releaseGroup(t)
+	if t.Container.Name != "" {
+		s.discard(t.Container)
+	}
 }
 
 func (s *supervisor) tell(t *task) {
@@ -200,7 +252,7 @@ func (s *supervisor) note(key Key, text string) {
 	if t := s.live[key]; t != nil && t.output != nil {
 		err = t.output.note(text)
 	} else {
-		err = appendNote(OutputPath(s.dataDir, key), text)
+		err = output.Note(OutputPath(s.dataDir, key), text, 0)
 	}
 	if err != nil {
 		s.log.Warn().Err(err).Stringer("task", key.Task).Msg("cannot add to a task's output")

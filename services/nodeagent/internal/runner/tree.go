@@ -45,7 +45,11 @@ func (s *supervisor) sweep() {
 		case t.guarding:
 		case len(orphans) == 0:
 			if t.exited && !t.mounting && !unsure {
-				s.end(t, cmp.Or(t.failure, t.Exit))
+				exit := cmp.Or(t.failure, t.Exit)
+				if t.group != nil && t.group.RanOutOfMemory() {
+					s.outOfMemory(t, &exit)
+				}
+				s.end(t, exit)
 			}
 		case t.killed:
 			s.signal(t, &f, orphans, unix.SIGKILL, true)
@@ -129,10 +133,13 @@ func (s *supervisor) orphansByTask(f *family) (roots map[*task][]int, unsure boo
 	return roots, unsure
 }
 
-// identify finds an orphan's task by its session, an earlier sight of it, its marker or where its output goes.
+// identify finds an orphan's task by its session, its cgroup, an earlier sight of it, its marker or where its output goes.
 func (s *supervisor) identify(pid int) (processID, *task) {
 	p, _ := readProcess(pid)
 	if t := s.sessions[p.session]; t != nil {
+		return p.processID, t
+	}
+	if t, found := byGroup(pid, s.grouped); found {
 		return p.processID, t
 	}
 	marker := readMarker(pid)

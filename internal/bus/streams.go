@@ -48,7 +48,8 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
 		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{archivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
 		jetstream.StreamConfig{Name: ChildrenStream, Subjects: []string{childPrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
-		jetstream.StreamConfig{Name: TailStream, Subjects: []string{TailPrefix + ">"}, MaxAge: archiveRetention, MaxBytes: tailBytes, MaxMsgsPerSubject: 1},
+		// A tail is only a copy, and a sync for each would compete with those of the inbox and the log.
+		jetstream.StreamConfig{Name: TailStream, Subjects: []string{TailPrefix + ">"}, MaxAge: archiveRetention, MaxBytes: tailBytes, MaxMsgsPerSubject: 1, PersistMode: jetstream.AsyncPersistMode},
 	)
 }
 

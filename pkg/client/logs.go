@@ -26,7 +26,7 @@ type LogOptions struct {
 }
 
 // Logs writes a job's output, in which stdout and stderr are merged. A job that has not started has none.
-// An array is refused, since only its children have output.
+// An array is refused, since only its children have output. Notify is told of any part that is no longer kept.
 func (c *Client) Logs(ctx context.Context, id string, options LogOptions, out io.Writer) error {
 	job, err := c.Job(ctx, id)
 	if err != nil {
@@ -100,28 +100,55 @@ func (c *Client) attemptLogs(ctx context.Context, job model.Job, options LogOpti
 
 // taskLogs takes up a broken stream at the byte where it stopped.
 func (c *Client) taskLogs(ctx context.Context, job string, rank int, options LogOptions, out io.Writer) error {
-	read := func() error {
+	// end is the size of the output at the first answer. Without Follow, a task that writes on is not chased beyond it.
+	end := int64(-1)
+	read := func() (answered bool, err error) {
 		response, err := c.open(ctx, get(pathOf("jobs", job, "logs"), queryOf(
 			"attempt", strconv.Itoa(options.Attempt), "rank", strconv.Itoa(rank),
 			"offset", strconv.FormatInt(options.Offset, 10), "follow", strconv.FormatBool(options.Follow),
 		)))
 		if err != nil {
-			return err
+			return false, err
 		}
 		defer func() { _ = response.Body.Close() }()
+		if size, err := strconv.ParseInt(response.Header.Get("Berth-Size"), 10, 64); err == nil && end < 0 {
+			end = size
+		}
+		first, _ := strconv.ParseInt(response.Header.Get("Berth-Offset"), 10, 64)
+		skipped := max(first-options.Offset, 0)
+		c.notifyMissing(fmt.Sprintf("job %s, rank %d", job, rank), skipped, response.Header.Get("Berth-Tail"))
 		written, err := io.Copy(out, breakable{response.Body})
-		options.Offset += written
-		return err
+		options.Offset += skipped + written
+		return true, err
+	}
+	readOn := func() error {
+		// Asking again gets the rest, or the reason why the stream broke.
+		for again := false; ; again = true {
+			before := options.Offset
+			answered, err := read()
+			switch {
+			case !answered || !errors.Is(err, ErrUnreachable) || again && options.Offset == before:
+				return err
+			case !options.Follow && end >= 0 && options.Offset >= end:
+				return nil
+			}
+		}
 	}
 	if options.Follow {
-		return c.persist(ctx, read)
+		return c.persist(ctx, readOn)
 	}
-	for {
-		// Asking again gets the rest, or the reason why the stream broke.
-		before := options.Offset
-		if err := read(); !errors.Is(err, ErrUnreachable) || options.Offset == before {
-			return err
-		}
+	return readOn()
+}
+
+// notifyMissing keeps out of the output, whose bytes are the task's.
+func (c *Client) notifyMissing(task string, skipped int64, whyTail string) {
+	switch {
+	case whyTail != "" && skipped > 0:
+		c.notify("%s; this is only its stored tail, without the %d bytes before", whyTail, skipped)
+	case whyTail != "":
+		c.notify("%s; this is its stored tail, which lacks nothing", whyTail)
+	case skipped > 0:
+		c.notify("%s: %d bytes of output were dropped here, as the node keeps only the newest", task, skipped)
 	}
 }
 

@@ -3,11 +3,14 @@ package intake
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
@@ -23,6 +26,17 @@ const (
 	patience, followingPatience = 2 * time.Second, 15 * time.Second
 )
 
+// The headers of an answer with output.
+const (
+	// offsetHeader has the offset of the body's first byte, and sizeHeader the length of all output at that time.
+	offsetHeader, sizeHeader = "Berth-Offset", "Berth-Size"
+	// tailHeader says why the answer is from the stored tail.
+	tailHeader = "Berth-Tail"
+)
+
+// errGap cuts an answer that cannot go on with the next byte. Asking again tells how much is missing.
+var errGap = errors.New("the output that comes next has been dropped")
+
 func (s *server) routeLogs(api huma.API) {
 	register(api, route{
 		id: "get-logs", method: http.MethodGet, path: "/jobs/{id}/logs", summary: "Read one task's output", streams: "text/plain",
@@ -33,7 +47,7 @@ type logsInput struct {
 	ID      string `path:"id" doc:"A job's id, or last for the caller's newest job"`
 	Attempt int    `query:"attempt" minimum:"1" doc:"The latest by default"`
 	Rank    int    `query:"rank" minimum:"0" doc:"Which task of a gang"`
-	Offset  int64  `query:"offset" minimum:"0" doc:"How many bytes to skip"`
+	Offset  int64  `query:"offset" minimum:"0" doc:"How many bytes to skip, counting those that the node has dropped"`
 	Follow  bool   `query:"follow" doc:"Wait for the task to start, and go on until it ends"`
 }
 
@@ -86,7 +100,42 @@ type outputReader struct {
 	follow  bool
 }
 
+// copy turns to the stored tail if the node cannot serve the output.
 func (r *outputReader) copy(ctx context.Context, out *stream) error {
+	err := r.copyFromNode(ctx, out)
+	cause, isFailure := errors.AsType[*failure](err)
+	if !isFailure || cause.Status != http.StatusGone && cause.Status != http.StatusBadGateway {
+		return err
+	}
+	tail, tailErr := r.internal.Tail(ctx, r.node, r.request.Task)
+	if errors.Is(tailErr, jetstream.ErrMsgNotFound) {
+		return err
+	} else if tailErr != nil {
+		return tailErr
+	}
+	out.response.Header().Set(tailHeader, cause.Detail)
+	within, length := r.request.Offset-tail.Offset, int64(len(tail.Data))
+	return r.send(out, nodelink.OutputReply{Data: tail.Data[min(max(within, 0), length):], Skipped: max(-within, 0), Size: tail.Offset + length})
+}
+
+// send keeps each answer one unbroken run of bytes, from which a client can resume by counting.
+func (r *outputReader) send(out *stream, reply nodelink.OutputReply) error {
+	if out.begun && reply.Skipped > 0 {
+		return errGap
+	}
+	r.request.Offset += reply.Skipped
+	if !out.begun {
+		out.response.Header().Set(offsetHeader, strconv.FormatInt(r.request.Offset, 10))
+		out.response.Header().Set(sizeHeader, strconv.FormatInt(reply.Size, 10))
+	}
+	r.request.Offset += int64(len(reply.Data))
+	if err := out.write(reply.Data); err != nil {
+		return err
+	}
+	return out.flush()
+}
+
+func (r *outputReader) copyFromNode(ctx context.Context, out *stream) error {
 	// Without follow, the output ends where it did at first, however fast the task writes.
 	end := int64(-1)
 	for {
@@ -101,16 +150,12 @@ func (r *outputReader) copy(ctx context.Context, out *stream) error {
 		case reply.Unknown:
 			return r.missing(ctx)
 		}
-		if err := out.write(reply.Data); err != nil {
-			return err
-		}
-		if err := out.flush(); err != nil {
+		if err := r.send(out, reply); err != nil {
 			return err
 		}
 		if r.follow || end < 0 {
 			end = reply.Size
 		}
-		r.request.Offset += int64(len(reply.Data))
 		if caughtUp := r.request.Offset >= end || len(reply.Data) == 0; caughtUp && (reply.Ended || !live || !r.follow) {
 			return nil
 		}

@@ -31,6 +31,8 @@ type agent struct {
 	log     zerolog.Logger
 	baseEnv map[string]string
 	runner  *runner.Client
+	limits  limiter
+	tails   *tails
 	nodes   map[string]*node
 	// readied gets one message from each node, when it is first registered and reconciled.
 	readied chan struct{}
@@ -58,12 +60,15 @@ func run(parent context.Context, config Config) error {
 	for _, spec := range config.Nodes {
 		a.nodes[spec.Name] = newNode(a, spec)
 	}
+	a.tails = newTails(a)
+	a.findLimits()
 
 	ctx, cancel := context.WithCancelCause(parent)
 	var workers sync.WaitGroup
 	if err = a.runner.Open(ctx, a); err == nil {
 		workers.Go(func() { cancel(a.runner.Run(ctx)) })
 		workers.Go(func() { a.expireOutput(ctx) })
+		workers.Go(a.watchEngine(ctx))
 		err = a.serve(ctx, config)
 	}
 	cancel(err)
@@ -154,6 +159,7 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 	if err := subscribe(nodelink.RollCallSubject, func(*nats.Msg) { a.beatAll() }); err != nil {
 		return err
 	}
+	workers.Go(a.tails.serve(ctx, conn.NATS))
 	for name, n := range a.nodes {
 		err := errors.Join(
 			subscribe(nodelink.OrdersSubject(name), func(msg *nats.Msg) { n.receive(msg.Data) }),

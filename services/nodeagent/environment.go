@@ -33,7 +33,11 @@ func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink
 		devices[i] = strconv.Itoa(index)
 	}
 	torch, portVariables := torchEnvironment(node, task)
-	env = maps.Clone(base)
+	env = map[string]string{}
+	if task.Image == "" {
+		// In a container the paths and names of the host mean nothing.
+		maps.Copy(env, base)
+	}
 	maps.Copy(env, torch)
 	maps.Copy(env, task.Env)
 	env["BERTH_JOB_ID"] = task.ID.Job.String()

@@ -151,7 +151,7 @@ func (n *node) update(t *task, status runner.Status) {
 	case t.dropped && t.Ended != 0:
 		n.dropping--
 		delete(n.tasks, t.Key)
-		n.agent.runner.Forget(n.mark, t.Key)
+		n.forget(t)
 	case !t.dropped && n.standing != unheard:
 		n.report(t)
 	}
@@ -159,14 +159,14 @@ func (n *node) update(t *task, status runner.Status) {
 
 // drop forgets the tasks that have ended. It kills the others, which are forgotten when they have.
 func (n *node) drop(keys []runner.Key) {
-	var forget []runner.Key
+	var forget []*task
 	for _, key := range keys {
 		switch t := n.tasks[key]; {
 		case t == nil || t.dropped:
 		case t.Ended != 0:
 			t.dropped = true
 			delete(n.tasks, key)
-			forget = append(forget, key)
+			forget = append(forget, t)
 		default:
 			t.dropped = true
 			n.dropping++
@@ -175,7 +175,7 @@ func (n *node) drop(keys []runner.Key) {
 		}
 	}
 	if len(forget) > 0 {
-		n.agent.runner.Forget(n.mark, forget...)
+		n.forget(forget...)
 	}
 }
 

@@ -20,9 +20,11 @@ type Config struct {
 	DataDir string
 	// Nodes that have no address get the local one of the connection to the broker.
 	Nodes []model.NodeSpec
-	Tasks TaskSettings
-	GPUs  GPUSettings
-	Log   zerolog.Logger
+	// Credentials are files and directories that containers must not see, such as the agent's config.
+	Credentials []string
+	Tasks       TaskSettings
+	GPUs        GPUSettings
+	Log         zerolog.Logger
 	// Ready, if set, is called once, when every node is registered to this agent and runs only what it should.
 	Ready func()
 }

@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,13 +17,14 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/inotify"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
 const (
 	// maxOutputWait is well inside the two minutes for which the broker lets an agent answer a request.
 	maxOutputWait = 90 * time.Second
-	// unwatchedWait cuts a wait short when the system has no inotify watch to spare. The reader then asks again.
+	// unwatchedWait is how often output is looked at while it has no inotify watch.
 	unwatchedWait     = 500 * time.Millisecond
 	maxOutputRequests = 10_000
 )
@@ -93,8 +92,17 @@ func (s *outputServer) await(ctx context.Context, n *node, request nodelink.Outp
 	changed, written := make(chan struct{}, 1), make(chan struct{}, 1)
 	defer n.addReader(request.Task, changed)()
 	deadline := time.Now().Add(min(time.Duration(request.Wait), maxOutputWait))
-	watching := false
+	// The watch is renewed after each wake-up, since rotation makes the path another file's.
+	var unwatch func()
+	stopWatching := func() {
+		if unwatch != nil {
+			unwatch()
+		}
+		unwatch = nil
+	}
+	defer stopWatching()
 	for {
+		var unwatched <-chan time.Time
 		// The task is looked at before the file, so that the size of an ended one is final.
 		key, known, ended := n.lookUp(request.Task)
 		path := runner.OutputPath(n.agent.dataDir, key)
@@ -112,19 +120,21 @@ func (s *outputServer) await(ctx context.Context, n *node, request nodelink.Outp
 		if len(reply.Data) > 0 || reply.Ended || !time.Now().Before(deadline) {
 			return reply
 		}
-		if exists && !watching {
-			watching = true
-			if cancel, err := s.watch(path, written); err == nil {
-				defer cancel()
-			} else if time.Until(deadline) > unwatchedWait {
-				deadline = time.Now().Add(unwatchedWait)
+		if exists && unwatch == nil {
+			if unwatch, err = s.watch(path, written); err == nil {
+				// Look again, for what was written before the watch began.
+				continue
 			}
-			// Look again, for what was written before the watch began.
-			continue
+		}
+		// A container's file is made, and tells of its pull, with no change in the task.
+		if unwatch == nil && known && time.Until(deadline) > unwatchedWait {
+			unwatched = time.After(unwatchedWait)
 		}
 		select {
 		case <-changed:
 		case <-written:
+			stopWatching()
+		case <-unwatched:
 		case <-time.After(time.Until(deadline)):
 		case <-ctx.Done():
 			return reply
@@ -136,25 +146,12 @@ func (s *outputServer) watch(path string, written chan<- struct{}) (cancel func(
 	if s.watcher == nil {
 		return nil, errors.ErrUnsupported
 	}
-	return s.watcher.Watch(path, unix.IN_MODIFY, written)
+	return s.watcher.Watch(path, unix.IN_MODIFY|unix.IN_ATTRIB, written)
 }
 
 func readOutput(path string, offset int64) (nodelink.OutputReply, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nodelink.OutputReply{}, err
-	}
-	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return nodelink.OutputReply{}, err
-	}
-	data := make([]byte, min(max(info.Size()-offset, 0), nodelink.MaxOutputBytes))
-	read, err := file.ReadAt(data, offset)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return nodelink.OutputReply{Data: data[:read], Size: info.Size()}, err
+	piece, err := output.Read(path, offset, nodelink.MaxOutputBytes)
+	return nodelink.OutputReply{Data: piece.Data, Skipped: max(piece.Offset-offset, 0), Size: piece.Size}, err
 }
 
 func (n *node) lookUp(id cluster.TaskID) (key runner.Key, known, ended bool) {

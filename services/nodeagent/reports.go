@@ -47,6 +47,7 @@ func (n *node) sendReports(ctx context.Context, proposer *bus.Proposer) {
 		if len(proposals) == 0 {
 			continue
 		}
+		n.sendTails(ctx, proposals)
 		if bus.Retry(ctx, n.log, "report to the inbox", func() error { return proposer.Propose(ctx, proposals...) }) != nil {
 			return
 		}

@@ -4,11 +4,14 @@ package nodeagent
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
@@ -41,9 +44,17 @@ func (a *agent) deleteOutputBefore(ctx context.Context, cutoff time.Time) {
 		if err != nil || inUse[path] {
 			return ctx.Err()
 		}
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(cutoff) {
+		if owner, isSegments := strings.CutSuffix(path, ".log"+output.SegmentsSuffix); isSegments && entry.IsDir() {
+			// They go with their output, or at once if somebody has deleted that.
+			if _, err := os.Stat(owner + ".log"); errors.Is(err, fs.ErrNotExist) {
+				_ = output.Remove(owner + ".log")
+			}
+			return fs.SkipDir
+		}
+		// The age of a rotated output is that of the segment to which it links.
+		if info, err := os.Stat(path); err == nil && info.ModTime().Before(cutoff) {
 			// A directory goes only if it is empty.
-			if err := os.Remove(path); err != nil && !entry.IsDir() {
+			if err := output.Remove(path); err != nil && !entry.IsDir() {
 				a.log.Warn().Err(err).Msg("cannot delete old output")
 			}
 		}

@@ -3,15 +3,26 @@
 package nodeagent
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
+const defaultMaxOutput = 256 * model.MiB
+
 // taskSpec is how to run an ordered task, but for what depends on real cards.
 func (n *node) taskSpec(ordered *nodelink.Task) runner.Spec {
-	spec := runner.Spec{Command: ordered.Command, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace)}
-	spec.Env, spec.PortVariables = taskEnvironment(n.agent.baseEnv, n.spec, ordered)
+	a := n.agent
+	spec := runner.Spec{
+		Command: ordered.Command, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace),
+		Limits: a.limits.of(ordered), OutputCap: int64(cmp.Or(a.config.Tasks.MaxOutput, defaultMaxOutput)) << 20,
+	}
+	spec.Env, spec.PortVariables = taskEnvironment(a.baseEnv, n.spec, ordered)
+	if ordered.Image != "" {
+		spec.Container = a.containerOptions(ordered)
+	}
 	return spec
 }

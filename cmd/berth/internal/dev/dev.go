@@ -162,7 +162,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 		group.Go(func() error { return server.RunIntake(ctx, c.Log, c.listener, ready) })
 	}
 	if c.runs(NodeAgent) && len(c.Nodes) > 0 {
-		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Log: config.Named(c.Log, NodeAgent)}
+		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Credentials: []string{c.dir.path}, Log: config.Named(c.Log, NodeAgent)}
 		if c.runs(config.Matcher) {
 			agent.Ready = signal()
 		}

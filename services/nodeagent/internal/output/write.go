@@ -18,7 +18,7 @@ import (
 // segments share the cap, so a rotation leaves three quarters of it.
 const segments = 4
 
-// SegmentsSuffix, after the output's path, names the directory of its segments.
+// SegmentsSuffix turns the path of an output into that of the directory of its segments.
 const SegmentsSuffix = ".d"
 
 // Create makes an empty output and its directories. It fails with fs.ErrExist if there is one.

@@ -1,0 +1,104 @@
+//go:build linux
+
+package nodeagent
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/docker"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
+)
+
+const (
+	engineInterval = 3 * time.Second
+	// An engine that hangs delays the agent's start by firstEnginePatience. Later a busy one gets longer.
+	firstEnginePatience, enginePatience = 2 * time.Second, 8 * time.Second
+)
+
+func (a *agent) engine() docker.Engine { return docker.Find(a.config.Tasks.Containers.Engine) }
+
+func (a *agent) containerOptions(ordered *nodelink.Task) *docker.Options {
+	settings := &a.config.Tasks.Containers
+	options := &docker.Options{
+		Engine: a.engine(), Image: ordered.Image, GPUDriver: settings.GPUDriver, PrivateIPC: settings.PrivateIPC, RegistryAuth: settings.RegistryAuth,
+	}
+	// Whoever reaches the engine or the supervisor can have any file read.
+	for _, path := range append([]string{a.dataDir, settings.RegistryAuth, options.Engine.Socket()}, a.config.Credentials...) {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			options.Hidden = append(options.Hidden, absolute)
+		}
+	}
+	if ordered.Container != nil {
+		options.Container = *ordered.Container
+	}
+	// It costs nothing until it is used, and then counts as the task's memory.
+	var system unix.Sysinfo_t
+	_ = unix.Sysinfo(&system)
+	options.SharedMemory = cmp.Or(options.SharedMemory, settings.SharedMemory, model.Size(int64(system.Totalram)*int64(system.Unit)>>21))
+	return options
+}
+
+// watchEngine sets the nodes' condition before it returns, and returns what keeps it up to date.
+func (a *agent) watchEngine(ctx context.Context) (watch func()) {
+	if a.config.Tasks.Containers.Disabled {
+		a.setNoContainers("tasks.containers.disabled is set in the agent's config")
+		return func() {}
+	}
+	why := a.checkEngine(ctx, firstEnginePatience)
+	if a.setNoContainers(why); why != "" {
+		a.log.Info().Str("cause", why).Msg("taking no jobs with an image")
+	}
+	return func() {
+		for sleep(ctx, engineInterval, nil) {
+			now := a.checkEngine(ctx, enginePatience)
+			switch {
+			case now == why || ctx.Err() != nil:
+				continue
+			case now == "":
+				a.log.Info().Msg("the Docker engine answers; taking jobs with an image")
+			default:
+				a.log.Warn().Str("cause", now).Msg("taking no jobs with an image")
+			}
+			why = now
+			a.setNoContainers(why)
+		}
+	}
+}
+
+// checkEngine returns why the engine cannot be used. It asks for the agent's containers, and so finds strays too.
+func (a *agent) checkEngine(ctx context.Context, patience time.Duration) (why string) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	keys, err := a.runner.Containers(ctx, a.engine())
+	if err != nil {
+		return err.Error()
+	}
+	if slices.ContainsFunc(keys, a.isOver) {
+		a.runner.RemoveStrays(a.engine())
+	}
+	return ""
+}
+
+func (a *agent) isOver(key runner.Key) bool {
+	n := a.nodes[key.Node]
+	if n == nil {
+		return true
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.tasks[key] == nil || n.tasks[key].Ended != 0
+}
+
+func (a *agent) setNoContainers(why string) {
+	for _, n := range a.nodes {
+		n.changeCondition(func(c *model.Condition) { c.NoContainers = why })
+	}
+}

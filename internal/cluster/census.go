@@ -33,6 +33,7 @@ type Census struct {
 type Supply struct {
 	Hardware model.Hardware
 	Handicap Handicap
+	Nodes    int
 	// Rooms leaves out nodes with no part of a GPU left.
 	Rooms []Room
 }
@@ -77,7 +78,7 @@ func (s *State) takeCensus(step int64) *Census {
 }
 
 func supplyOf(g *Group) Supply {
-	supply := Supply{Hardware: g.Hardware, Handicap: g.Handicap}
+	supply := Supply{Hardware: g.Hardware, Handicap: g.Handicap, Nodes: g.OpenNodes()}
 	for _, n := range g.Nodes {
 		if room := n.Available; n.Open() && room.CardsWith(1) > 0 {
 			room.Cards = slices.Clone(room.Cards)

@@ -55,7 +55,7 @@ func (q *quoter) price(r *knownRoom) offer {
 func (q *quoter) cost(before *knownRoom, room *cluster.Room) float64 {
 	var parts [16]int
 	after := spaceOf(room, q.worth.card, parts[:])
-	scatter := float64(float64(before.idle) * (perIdleCard + float64(perIdleCardWhenWide*q.wide)))
+	scatter := float64(float64(before.idle) * (perIdleCard + float64(perIdleCardWhenWide*q.worth.wide)))
 	if after.idle < before.idle && q.Need.Share < q.worth.card {
 		scatter += perSplitCard
 	}

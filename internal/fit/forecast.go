@@ -27,8 +27,6 @@ type forecast struct {
 	shared bool
 	// turnover is the attempts that end for each that begins, up to 1.
 	turnover float64
-	// wide is the part of the demand for GPUs that needs several on one node.
-	wide float64
 
 	worths map[*cluster.Group]*worth
 	fills  []*fillTable
@@ -42,6 +40,8 @@ type expected struct {
 	option        *cluster.Option
 	queue         *model.Queue
 	part, premium float64
+	// pressure is its part of the demand for GPUs, over the part of all GPUs that it could use.
+	pressure float64
 }
 
 // forecastOf returns nil for a nil census.
@@ -58,21 +58,18 @@ func forecastOf(census *cluster.Census) *forecast {
 }
 
 func newForecast(census *cluster.Census) *forecast {
-	f := &forecast{worths: map[*cluster.Group]*worth{}, turnover: min(float64(census.Turnover.Ended)/float64(max(census.Turnover.Begun, 1)), 1)}
-	spaces, free := spacesOf(census.Supply)
-	kinds := make([]cluster.Group, len(census.Supply))
-	for i, supply := range census.Supply {
-		kinds[i].Hardware, kinds[i].Handicap = supply.Hardware, supply.Handicap
-	}
-	var tasks, demand, wide float64
+	f := &forecast{worths: map[*cluster.Group]*worth{}}
+	f.turnover = min(float64(census.Turnover.Ended)/float64(max(census.Turnover.Begun, 1)), 1)
+	stocks, free, capacity := stocksOf(census.Supply)
+	var tasks, demand float64
 	for i := range census.Classes {
 		c := &census.Classes[i]
 		e := expected{option: &c.Option, queue: census.Queues[c.Queue], part: float64(c.Weight)}
-		var size, room float64
-		for at := range kinds {
-			if u, suits := e.useOf(&kinds[at]); suits {
+		var size, room, usable float64
+		for at := range stocks {
+			if u, suits := e.useOf(&stocks[at].kind); suits {
 				size, f.shared = max(size, u.gpus), f.shared || u.share < wholeCard
-				room += u.roomInAll(spaces[at])
+				room, usable = room+u.roomInAll(stocks[at].spaces), usable+stocks[at].capacity
 			}
 		}
 		if size == 0 {
@@ -80,30 +77,37 @@ func newForecast(census *cluster.Census) *forecast {
 		}
 		// Without the square, large jobs are shut out long before the cluster is full.
 		scarcity := free / (size + room)
-		e.premium = premium * scarcity * scarcity
+		e.premium, e.pressure = premium*scarcity*scarcity, e.part*size*capacity/max(usable, 1)
 		f.classes, tasks, demand = append(f.classes, e), tasks+e.part, demand+float64(e.part*size)
-		if size > wholeCard {
-			wide += float64(e.part * size)
-		}
 	}
 	for i := range f.classes {
 		f.classes[i].part /= tasks
+		f.classes[i].pressure /= demand
 	}
-	f.wide = wide / max(demand, 1)
 	return f
 }
 
-// spacesOf also adds up the free thousandths of GPUs.
-func spacesOf(supply []cluster.Supply) (spaces [][]space, free float64) {
-	spaces = make([][]space, len(supply))
-	for i := range supply {
-		spaces[i] = make([]space, len(supply[i].Rooms))
-		for k := range spaces[i] {
-			spaces[i][k] = spaceOf(&supply[i].Rooms[k], cluster.WholeCard(&supply[i].Hardware), nil)
-			free += float64(spaces[i][k].gpus())
+// stock is a group as the census found it. Its kind has no nodes, and its capacity is in GPUs.
+type stock struct {
+	kind     cluster.Group
+	spaces   []space
+	capacity float64
+}
+
+// stocksOf also adds up the free thousandths of GPUs, and the capacities.
+func stocksOf(supplies []cluster.Supply) (stocks []stock, free, capacity float64) {
+	stocks = make([]stock, len(supplies))
+	for i := range supplies {
+		s, supply := &stocks[i], &supplies[i]
+		s.kind.Hardware, s.kind.Handicap = supply.Hardware, supply.Handicap
+		s.spaces, s.capacity = make([]space, len(supply.Rooms)), float64(supply.Nodes*supply.Hardware.GPUs)
+		for k := range s.spaces {
+			s.spaces[k] = spaceOf(&supply.Rooms[k], cluster.WholeCard(&supply.Hardware), nil)
+			free += float64(s.spaces[k].gpus())
 		}
+		capacity += s.capacity
 	}
-	return spaces, free
+	return stocks, free, capacity
 }
 
 // useOf reports false unless the class could use GPUs of such a node.
@@ -147,7 +151,9 @@ func (f *forecast) worthOn(g *cluster.Group) *worth {
 		if u, suits := e.useOf(g); suits {
 			w.uses = append(w.uses, u)
 			gpus, cpus, memory = gpus+float64(e.part*u.gpus), cpus+float64(e.part*u.cpus), memory+float64(e.part*u.memory)
-			shares.add(u.share, e.part)
+			if shares.add(u.share, e.part); u.cards > 1 {
+				w.wide += e.pressure
+			}
 		}
 	}
 	w.feed, w.fill = feedOf(gpus, cpus, memory), f.fillFor(&shares)

@@ -129,6 +129,19 @@ func TestWhereTasksLeaveANearlyIdleNodeIsLeftToEmpty(t *testing.T) {
 	}
 }
 
+func TestWhereTasksLeaveTheOnlyNodeForLargeJobsIsLeftToEmpty(t *testing.T) {
+	c := newCluster(t)
+	c.join("large", 1, "T4", 8, 128)
+	c.join("usual", 1, "T4", 8, 64)
+	c.put(ask(2000, 1), "large0", 0, 1)
+	c.put(ask(1000, 1), "usual0", 0)
+	for range 100 {
+		c.teach(1, ask(1000, 1), ask(8000, 100))
+		c.end(c.put(ask(0, 0), "usual0"))
+	}
+	c.requireChoice(ask(1000, 1), "usual0[1]", "large0[2]")
+}
+
 // churn places random requests and ends random tasks, and calls check before each start.
 func (c *testCluster) churn(steps int, shares bool, check func(r *model.Resources, chosen *cluster.Slot)) {
 	random := rand.New(rand.NewPCG(3, 4))

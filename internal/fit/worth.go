@@ -7,6 +7,8 @@ type worth struct {
 	card cluster.Share
 	fill *fillTable
 	feed feed
+	// wide is the pressure here of the classes that need several cards on one node.
+	wide float64
 	// uses are in order of share, then of cards.
 	uses []use
 

@@ -148,9 +148,9 @@ func TestAnEventIsOneLine(t *testing.T) {
 	e.SetType(events.JobFailed)
 	e.SetSubject("42")
 	e.SetTime(now)
-	data := `{"actor": "ada", "reason": {"code": "ExitCode"}, "exit_code": 3, "name": "a\nb", "budget": "", "tasks": [1]}`
+	data := `{"actor": "ada", "reason": {"code": "ExitCode"}, "exit_code": 3, "name": "a\nb", "budget": "", "tasks": [{"node": "a"}], "gpus": [1,3]}`
 	require.NoError(t, e.SetData(event.ApplicationJSON, json.RawMessage(data)))
-	assert.Equal(t, `2027-01-05 15:00:00.000  job.failed            42            ada              exit_code=3 name="a\nb" reason=ExitCode`+"\n", render.Event(&e, time.UTC, false))
+	assert.Equal(t, `2027-01-05 15:00:00.000  job.failed            42            ada              exit_code=3 gpus=1,3 name="a\nb" reason=ExitCode`+"\n", render.Event(&e, time.UTC, false))
 }
 
 func TestAnEmptyListIsAnArray(t *testing.T) {

@@ -20,6 +20,7 @@ func newAgentCommand() *cobra.Command {
 		Use:   "agent",
 		Short: "Run tasks on this machine for a cluster",
 		Long: `Join this machine, or a fleet of simulated nodes, to a cluster and run its tasks.
+Without --fleet the node has the machine's real GPUs.
 
 Tasks go on when the agent stops. Started again with the same data directory, it adopts them.`,
 		Example: `  berth agent --config ./cluster/agent.yaml --pool lab --zone b --label disk=nvme
@@ -27,7 +28,7 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		Args: arguments(0, 0),
 	}
 	addConfigFlag(cmd, &file, "agent.yaml")
-	cmd.Flags().StringVar(&dataDir, "data-dir", filepath.Join(filepath.Dir(client.DefaultDataDir()), "agent"), "where tasks' records and output are kept")
+	cmd.Flags().StringVar(&dataDir, "data-dir", defaultAgentDir(), "where tasks' records and output are kept")
 	cmd.Flags().StringVar(&fleet, "fleet", "", "a file with a Fleet of nodes with simulated GPUs")
 	nodeFile := cmd.Flags().String("node-file", "", "for the local provider: be the node in this file, until it is removed")
 	_ = cmd.Flags().MarkHidden("node-file") // fails only for a flag that does not exist
@@ -56,11 +57,15 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		log := config.Named(level.logger(), dev.NodeAgent)
 		return nodeagent.Run(cmd.Context(), nodeagent.Config{
 			NATS: agent.NATS, DataDir: dataDir, Nodes: nodes, Credentials: []string{file}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
-			Ready: func() { log.Info().Int("nodes", len(nodes)).Msg("joined the cluster") },
+			RealGPUs: fleet == "" && *nodeFile == "",
+			Ready:    func() { log.Info().Int("nodes", len(nodes)).Msg("joined the cluster") },
 		})
 	}
+	cmd.AddCommand(newDoctorCommand())
 	return cmd
 }
+
+func defaultAgentDir() string { return filepath.Join(filepath.Dir(client.DefaultDataDir()), "agent") }
 
 // nodeFlags say what an agent cannot find out about its machine.
 type nodeFlags struct {

@@ -51,7 +51,7 @@ Tasks go on when it stops, and the next start adopts them.`,
 		if options.Nodes, resources, err = readNodes(cmd, fleet); err != nil {
 			return err
 		}
-		options.Log = level.logger()
+		options.RealGPUs, options.Log = fleet == "", level.logger()
 		options.Prepare = func(ctx context.Context, access client.Context) error {
 			return applyAtStart(ctx, cmd, access, &options, resources)
 		}

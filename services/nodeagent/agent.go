@@ -20,6 +20,8 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/mps"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
@@ -38,11 +40,18 @@ type agent struct {
 	readied chan struct{}
 }
 
-func supervise() { runner.Supervise() }
+func supervise() {
+	gpu.Dispatch()
+	mps.Dispatch()
+	runner.Supervise()
+}
 
 func run(parent context.Context, config Config) error {
 	if err := checkNodes(config.Nodes); err != nil {
 		return err
+	}
+	if config.RealGPUs && len(config.Nodes) != 1 {
+		return fmt.Errorf("a machine's real GPUs go to one node, and there are %d", len(config.Nodes))
 	}
 	dataDir, lock, err := lockDataDir(config.DataDir)
 	if err != nil {
@@ -65,7 +74,12 @@ func run(parent context.Context, config Config) error {
 
 	ctx, cancel := context.WithCancelCause(parent)
 	var workers sync.WaitGroup
-	if err = a.runner.Open(ctx, a); err == nil {
+	if err = a.runner.Open(ctx, a); err == nil && config.RealGPUs {
+		local := a.nodes[config.Nodes[0].Name]
+		err = local.watchGPUs(ctx)
+		defer local.gpus.close()
+	}
+	if err == nil {
 		workers.Go(func() { cancel(a.runner.Run(ctx)) })
 		workers.Go(func() { a.expireOutput(ctx) })
 		workers.Go(a.watchEngine(ctx))
@@ -168,6 +182,7 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
+		n.gpus.connect(conn.NATS)
 		workers.Go(func() { n.sendHeartbeats(ctx, conn.NATS) })
 		workers.Go(func() { n.sendReports(ctx, conn.NodeProposer(name)) })
 	}

@@ -33,6 +33,8 @@ type node struct {
 	// ownAddress is set if the address was configured, and does not follow the connection.
 	ownAddress bool
 	log        zerolog.Logger
+	// gpus is nil unless the node has the machine's real cards.
+	gpus *gpuHost
 	// beatNow and reportNow wake the node's two senders.
 	beatNow, reportNow chan struct{}
 
@@ -70,6 +72,8 @@ type task struct {
 	// stop is the reason for stopping it, once there is one.
 	stop    *string
 	dropped bool
+	// gpus is nil unless orders have given it real cards.
+	gpus *tenancy
 
 	// queued is set while the task is in the node's reports, and sending while a report of it is not yet stored.
 	queued, sending bool
@@ -145,6 +149,7 @@ func (n *node) update(t *task, status runner.Status) {
 		return
 	}
 	t.Status = status
+	n.gpus.noteChange(t)
 	n.wakeReaders(t.Task)
 	n.log.Debug().Stringer("task", t.Task).Bool("ended", t.Ended != 0).Int("code", t.Exit.Code).Msg("a task changed")
 	switch {
@@ -181,6 +186,7 @@ func (n *node) drop(keys []runner.Key) {
 
 // settle does what has to wait until the node runs nothing but what its orders list.
 func (n *node) settle() {
+	n.gpus.settle()
 	if n.dropping > 0 {
 		return
 	}

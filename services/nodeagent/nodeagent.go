@@ -20,6 +20,8 @@ type Config struct {
 	DataDir string
 	// Nodes that have no address get the local one of the connection to the broker.
 	Nodes []model.NodeSpec
+	// RealGPUs gives the one node this machine's cards, as the driver finds them. Without it all cards are simulated, and NVML is never loaded.
+	RealGPUs bool
 	// Credentials are files and directories that containers must not see, such as the agent's config.
 	Credentials []string
 	Tasks       TaskSettings
@@ -33,10 +35,10 @@ type Config struct {
 // The program must have called Supervise.
 func Run(ctx context.Context, config Config) error { return run(ctx, config) }
 
-// LocalNode describes this machine as a node.
+// LocalNode describes this machine as a node, but for its GPUs: see Config.RealGPUs.
 func LocalNode() (model.NodeSpec, error) { return localNode() }
 
 // Supervise must be called first thing in main, and in TestMain. An agent starts its own
-// program again to be the parent of its tasks, and to make their mounts. In those processes
+// program again to be the parent of its tasks, to make their mounts, and to talk to NVIDIA's driver. In those processes
 // Supervise does so and never returns. In any other it returns at once.
 func Supervise() { supervise() }

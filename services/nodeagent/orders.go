@@ -67,6 +67,7 @@ func (n *node) follow(orders *nodelink.Orders) {
 		}
 		n.beatEvery = every
 	}
+	n.gpus.follow(orders)
 	if orders.Full {
 		n.followFull(orders)
 		return
@@ -166,6 +167,7 @@ func (n *node) mustJoin() bool {
 func (n *node) obey(ordered *nodelink.Task) {
 	key, supervisor := n.key(ordered.ID), n.agent.runner
 	if t := n.tasks[key]; t != nil {
+		n.gpus.adopt(t, ordered)
 		if ordered.Stop && t.stop == nil && t.Ended == 0 {
 			t.stop = new(ordered.StopReason)
 			supervisor.Stop(key, ordered.StopReason)
@@ -186,6 +188,8 @@ func (n *node) obey(ordered *nodelink.Task) {
 	case n.standing == outdated:
 		// It was placed on hardware that is not there. The join makes the matcher take it back.
 		return
+	case n.gpus != nil && len(ordered.Slot.GPUs) > 0:
+		n.gpus.prepareLaunch(t, ordered)
 	default:
 		spec := n.simulatedSpec(ordered)
 		t.begin = func() { supervisor.Start(n.mark, key, spec) }

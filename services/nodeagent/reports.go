@@ -5,6 +5,7 @@ package nodeagent
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -61,26 +62,31 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 	defer n.mu.Unlock()
 	tasks := n.reports
 	n.reports = nil
-	if n.conditionDue && n.standing == registered {
-		proposals = append(proposals, &cluster.ReportCondition{Node: n.spec.Name, Agent: n.agent.id, Condition: n.condition})
-	}
-	n.conditionDue = false
+	proposals = n.takeCondition()
 	var ended []*task
 	for _, t := range tasks {
 		t.queued, t.sending = false, !t.dropped
 		switch {
 		case t.dropped:
+		case t.Ended != 0 && n.gpus.holdsEnd(t):
+			t.sending = false
 		case t.Ended != 0:
 			exit := t.Exit
 			if len(exit.StartError) > maxStartErrorBytes {
 				exit.StartError = exit.StartError[:maxStartErrorBytes/2] + "…" + exit.StartError[len(exit.StartError)-maxStartErrorBytes/2:]
 			}
-			proposals = append(proposals, &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, Port: t.Port, At: t.Ended, Exit: exit, OutputBytes: t.OutputBytes})
-			ended = append(ended, t)
+			end := &cluster.ReportEnd{Node: t.Node, Task: t.Task, Started: t.Started, Port: t.Port, At: t.Ended, Exit: exit, OutputBytes: t.OutputBytes}
+			t.gpus.conclude(end)
+			proposals, ended = append(proposals, end), append(ended, t)
 		default:
 			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started, Port: t.Port})
 		}
 	}
+	if len(ended) > 0 {
+		// A card that cannot be read is out of service from the round in which its last task leaves.
+		n.gpus.settle()
+	}
+	proposals = slices.Concat(proposals, n.takeCondition(), n.gpus.takeUses())
 	if n.join.due && n.dropping == 0 {
 		n.join.due, n.join.sending = false, true
 		proposals = append(proposals, &cluster.JoinNode{Spec: n.spec, Agent: n.agent.id, Round: n.mark.Round, Condition: n.condition})

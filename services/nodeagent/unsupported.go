@@ -17,3 +17,7 @@ func run(context.Context, Config) error { return errNeedsLinux }
 func localNode() (model.NodeSpec, error) { return model.NodeSpec{}, errNeedsLinux }
 
 func supervise() {}
+
+func doctor(context.Context, Config) []Check {
+	return []Check{{Name: "system", Status: statusFailed, Detail: errNeedsLinux.Error()}}
+}

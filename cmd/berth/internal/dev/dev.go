@@ -34,6 +34,8 @@ type Options struct {
 	DataDir            string
 	Listen, NATSListen string
 	Nodes              []model.NodeSpec
+	// RealGPUs gives the one node this machine's cards.
+	RealGPUs bool
 	// Without names the services to leave out.
 	Without []string
 	Log     zerolog.Logger
@@ -163,6 +165,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 	}
 	if c.runs(NodeAgent) && len(c.Nodes) > 0 {
 		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Credentials: []string{c.dir.path}, Log: config.Named(c.Log, NodeAgent)}
+		agent.RealGPUs = c.RealGPUs
 		if c.runs(config.Matcher) {
 			agent.Ready = signal()
 		}

@@ -91,7 +91,7 @@ func (m *Monitor) askDriver(ctx context.Context) string {
 	if fresh {
 		a, err = m.openReader(ctx)
 		if errors.Is(err, errHung) && time.Since(m.started) < openLimit {
-			return "NVML is slow to start"
+			return SlowToStart
 		}
 	} else {
 		a, err = m.ask(ctx, aboutDriver)

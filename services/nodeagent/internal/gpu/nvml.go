@@ -52,7 +52,7 @@ type knownCard struct {
 func openLibrary() (library, answer) {
 	file := dl.New(libraryName, dl.RTLD_LAZY|dl.RTLD_GLOBAL)
 	if err := file.Open(); err != nil {
-		return nil, answer{Down: "the NVIDIA driver's library cannot be loaded: " + err.Error()}
+		return nil, answer{Down: noLibrary + err.Error()}
 	}
 	l := &nvmlLibrary{has: map[string]bool{}, known: map[int]knownCard{}}
 	lacking := func(functions []string) (names []string) {

@@ -23,6 +23,14 @@ type Survey struct {
 	Xids []Xid
 }
 
+// SlowToStart is why the driver is down while it may yet come up.
+const SlowToStart = "NVML is slow to start"
+
+const noLibrary = "the NVIDIA driver's library cannot be loaded: "
+
+// NoLibrary reports whether the driver is down because it is not installed.
+func (s *Survey) NoLibrary() bool { return strings.HasPrefix(s.Down, noLibrary) }
+
 // Driver is what NVML says of itself.
 type Driver struct {
 	Version string `json:"version,omitempty"`

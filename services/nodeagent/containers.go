@@ -30,8 +30,8 @@ func (a *agent) containerOptions(ordered *nodelink.Task) *docker.Options {
 	options := &docker.Options{
 		Engine: a.engine(), Image: ordered.Image, GPUDriver: settings.GPUDriver, PrivateIPC: settings.PrivateIPC, RegistryAuth: settings.RegistryAuth,
 	}
-	// Whoever reaches the engine or the supervisor can have any file read.
-	for _, path := range append([]string{a.dataDir, settings.RegistryAuth, options.Engine.Socket()}, a.config.Credentials...) {
+	// Whoever reaches the engine, the supervisor or the agent's entry in /proc can have any of its files read.
+	for _, path := range append([]string{a.dataDir, settings.RegistryAuth, options.Engine.Socket(), "/proc"}, a.config.Credentials...) {
 		if absolute, err := filepath.Abs(path); path != "" && err == nil {
 			options.Hidden = append(options.Hidden, absolute)
 		}

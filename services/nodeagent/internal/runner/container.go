@@ -39,8 +39,11 @@ type container struct {
 	supervisor *supervisor
 	// task's fields belong to the supervisor's goroutine.
 	task *task
-	// init is zero if this process cannot see it, as from another pid namespace.
-	init processID
+	// init is zero if it had exited before it was looked for, or is unseen, as from another pid namespace.
+	init   processID
+	unseen bool
+	// bypassed is set once the init has had a signal that the engine could not pass on.
+	bypassed bool
 
 	// wanted is the signal that the container is due, and stopped ends with the first.
 	wanted  atomic.Int32
@@ -106,8 +109,13 @@ func (c *container) run(spec *docker.Spec, pipe *os.File) (exit cluster.Exit, ou
 	at := time.Now()
 	finishOutput := c.relay(output, pipe)
 	defer finishOutput()
-	state, _ := c.inspect()
-	c.init = initOf(state)
+	state, err := c.inspect()
+	for errors.Is(err, docker.ErrAway) && time.Since(at) < enginePatience {
+		time.Sleep(engineRetry)
+		state, err = c.inspect()
+	}
+	c.findInit(state)
+	c.unseen = c.unseen || err != nil
 	c.supervisor.await(func() {
 		c.task.Main, c.task.Group = c.init, state.ID
 		c.supervisor.started(c.task, at)
@@ -182,13 +190,13 @@ func (c *container) inspect() (docker.State, error) {
 	return c.Engine.Inspect(ctx, c.Name)
 }
 
-// initOf trusts the engine's pid only if that process is in the container's cgroup.
-func initOf(state docker.State) processID {
+// findInit trusts the engine's pid only if that process is in the container's cgroup.
+func (c *container) findInit(state docker.State) {
 	p, _ := readProcess(state.PID)
-	if _, found := byGroup(state.PID, map[string]bool{state.ID: true}); !found {
-		return processID{}
+	if _, found := byGroup(state.PID, map[string]bool{state.ID: true}); found {
+		c.init = p.processID
 	}
-	return p.processID
+	c.unseen = state.Running && c.init.PID == 0
 }
 
 // relay copies the container's output to the pipe. Its result must be called after the exit, and waits for the rest.

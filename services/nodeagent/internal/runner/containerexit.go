@@ -63,10 +63,10 @@ func (c *container) watch() (exit cluster.Exit, outOfMemory bool) {
 			sent = wanted
 		}
 		// An init that cannot be seen is waited for as long as anybody wants to know.
-		if initGoneAt.IsZero() && !isAlive(c.init) && (c.init.PID != 0 || c.supervisor.isRemoved()) {
+		if initGoneAt.IsZero() && !isAlive(c.init) && (!c.unseen || c.supervisor.isRemoved()) {
 			initGoneAt = time.Now()
 		}
-		if !initGoneAt.IsZero() && time.Since(initGoneAt) > enginePatience {
+		if !initGoneAt.IsZero() && (c.bypassed || time.Since(initGoneAt) > enginePatience) {
 			c.note("the task was lost: its container has ended, and the Docker engine does not say how")
 			return cluster.Exit{Lost: true}, false
 		}
@@ -108,7 +108,8 @@ func (c *container) send(signal unix.Signal) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), callPatience)
 	defer cancel()
 	err := c.Engine.Signal(ctx, c.Name, unix.SignalName(signal))
-	delivered := err == nil || c.signalInit(signal)
+	c.bypassed = err != nil && c.signalInit(signal)
+	delivered := err == nil || c.bypassed
 	if !delivered {
 		c.supervisor.log.Warn().Err(err).Str("container", c.Name).Msg("cannot signal a container; trying again")
 	}
@@ -118,7 +119,7 @@ func (c *container) send(signal unix.Signal) bool {
 
 // members are for the guard, and begin with the init and then the program. Only the supervisor's goroutine may call it.
 func (c *container) members() []process {
-	if c.init.PID == 0 && len(c.task.Guard) > 0 {
+	if c.unseen && len(c.task.Guard) > 0 {
 		c.task.Unclean = true
 	}
 	return regrow([]process{{processID: c.init}})
@@ -138,9 +139,7 @@ func (c *container) destroy(started bool) {
 		if docker.IsGone(err) {
 			return
 		}
-		if state.Running {
-			c.init = initOf(state)
-		}
+		c.findInit(state)
 		if !guarded && (state.Running || isAlive(c.init)) {
 			guarded = true
 			c.supervisor.awaitGuard(c.task, func() []process { return endedBy(unix.SIGKILL, c.members()) })

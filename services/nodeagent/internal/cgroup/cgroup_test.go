@@ -51,7 +51,7 @@ func fakeV2(t *testing.T, files map[string]string) string {
 		}
 		return nil
 	}
-	dir := filepath.Join(t.TempDir(), "berth.service")
+	dir := filepath.Join(t.TempDir(), "berth.scope")
 	require.NoError(t, makeGroup(dir))
 	for name, content := range files {
 		put(t, dir, name, content)
@@ -73,6 +73,9 @@ func TestOnV2TheAgentMovesAsideOrSaysWhatIsInTheWay(t *testing.T) {
 	assert.ErrorContains(t, delegate(dir), "has other processes")
 	assert.NoDirExists(t, filepath.Join(dir, agentLeaf))
 	put(t, dir, "cgroup.procs", self)
+	service := filepath.Join(filepath.Dir(dir), "berth.service")
+	require.NoError(t, os.Symlink(dir, service))
+	assert.ErrorContains(t, delegate(service), "systemd could not restart berth.service")
 	require.NoError(t, delegate(dir))
 	assert.Equal(t, []string{self, "+cpu +memory"}, []string{get(dir, agentLeaf+"/cgroup.procs"), get(dir, "cgroup.subtree_control")})
 }

@@ -103,16 +103,20 @@ func delegate(dir string) error {
 
 // canDelegate changes nothing.
 func canDelegate(dir string) error {
-	const remedy = "run the agent in a cgroup of its own, as a systemd service with Delegate=yes does"
+	const remedy = "run the agent in a cgroup of its own, as with: systemd-run --scope -p Delegate=yes berth agent"
 	if !lists(dir, "cgroup.controllers", "cpu", "memory") {
 		return fmt.Errorf("the cgroup %s lacks the cpu or the memory controller; %s", dir, remedy)
 	}
 	if err := unix.Access(dir, unix.W_OK); err != nil {
 		return fmt.Errorf("cannot write to the cgroup %s (%w); %s", dir, err, remedy)
 	}
-	others := slices.DeleteFunc(words(dir, "cgroup.procs"), func(pid string) bool { return pid == strconv.Itoa(os.Getpid()) })
-	if len(others) > 0 && !isRoot(dir) {
+	switch members := words(dir, "cgroup.procs"); {
+	case len(members) == 0 || isRoot(dir):
+	case !slices.Equal(members, []string{strconv.Itoa(os.Getpid())}):
 		return fmt.Errorf("the cgroup %s has other processes; %s", dir, remedy)
+	case strings.HasSuffix(dir, ".service"):
+		// systemd would put the next agent into this group, which by then could hold no process.
+		return fmt.Errorf("systemd could not restart %s while tasks have limits; give it Delegate=yes and DelegateSubgroup=%s, or %s", filepath.Base(dir), agentLeaf, remedy)
 	}
 	return nil
 }

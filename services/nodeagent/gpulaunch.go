@@ -36,6 +36,9 @@ func (h *gpuHost) prepareLaunch(t *task, order *nodelink.Task) {
 	l := &launch{gpuHost: h, t: t, order: *order, spec: h.n.taskSpec(order)}
 	t.gpus, t.begin = newTenancy(order, placed), func() {}
 	h.spawn(l.run)
+	if h.resting {
+		wake(h.surveyNow)
+	}
 }
 
 func (l *launch) run() {
@@ -141,7 +144,7 @@ func (l *launch) startWhole() {
 		err = cmp.Or(err, l.stopDaemon(card))
 		card.release()
 	}
-	if mps.Serves(mps.DefaultPipe) {
+	if mps.Serves(l.foreignPipe) {
 		// Someone else's daemon would make the task its client. This directory never has one.
 		l.spec.Env[mps.PipeVariable] = filepath.Join(l.settings.pipeRoot(), "none")
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/mps"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
@@ -32,6 +33,8 @@ type gpuHost struct {
 	n        *node
 	settings GPUSettings
 	xids     gpu.XidTable
+	// foreignPipe is where CUDA would find a daemon that is not Berth's.
+	foreignPipe string
 	// ctx ends with the agent.
 	ctx       context.Context
 	workers   sync.WaitGroup
@@ -50,6 +53,8 @@ type gpuHost struct {
 	// down says why the driver cannot be read.
 	down    string
 	surveys uint64
+	// resting is set while surveys are further apart than a task on a card allows.
+	resting bool
 	// surveyed is closed once a survey that has yet to begin has been taken in, and changed when anything happens that a launch may wait for.
 	surveyed, changed chan struct{}
 	// resumed has, by card, the start of the fault that an operator has asked to have checked.
@@ -70,7 +75,7 @@ func (n *node) watchGPUs(ctx context.Context) error {
 		return err
 	}
 	h := &gpuHost{
-		n: n, settings: settings, xids: settings.xidTable(), ctx: ctx, surveyNow: make(chan struct{}, 1),
+		n: n, settings: settings, xids: settings.xidTable(), foreignPipe: mps.DefaultPipe, ctx: ctx, surveyNow: make(chan struct{}, 1),
 		monitor: gpu.Monitor{Timeout: time.Duration(settings.Timeout), GiveUpAfter: time.Duration(settings.LostAfter)}, inventory: inventory,
 		slowedSince: map[string]time.Time{}, surveyed: make(chan struct{}), changed: make(chan struct{}),
 		sharing: sharing{cards: map[string]*sharedCard{}},
@@ -147,14 +152,26 @@ func (h *gpuHost) survey() time.Duration {
 	h.measure(s.At, owners)
 	h.superviseSharing(&s, obstacle)
 	h.settle()
-	conn, telemetry := h.conn, h.telemetry(&s)
+	conn, telemetry, pause := h.conn, h.telemetry(&s), h.pace()
 	h.n.mu.Unlock()
 	h.publish(conn, telemetry)
+	return pause
+}
 
-	if s.Down != "" {
-		return pollsPerRetry * time.Duration(h.settings.PollInterval)
+// pace is the time until the next survey, which is longer while no task has a card.
+func (h *gpuHost) pace() time.Duration {
+	poll, telemetry := time.Duration(h.settings.PollInterval), time.Duration(h.settings.TelemetryInterval)
+	h.resting = h.down == "" && poll < telemetry && h.n.standing != unheard
+	for _, t := range h.n.tasks {
+		h.resting = h.resting && t.gpus == nil
 	}
-	return time.Duration(min(h.settings.PollInterval, h.settings.TelemetryInterval))
+	switch {
+	case h.down != "":
+		return pollsPerRetry * poll
+	case h.resting:
+		return min(poll*5/2, telemetry)
+	}
+	return min(poll, telemetry)
 }
 
 // save comes before the cluster hears of a fault. If it fails the next survey tries again.

@@ -14,7 +14,7 @@ import (
 
 // GPUSettings say how a machine's real cards are watched and shared. The zero value has the defaults.
 type GPUSettings struct {
-	// PollInterval is the time between readings, 2s by default.
+	// PollInterval is the time between readings, 2s by default. While no task has a card it is 2.5 times as long.
 	PollInterval model.Duration `json:"poll_interval,omitempty"`
 	// TelemetryInterval is the time between those that are published, 10s by default.
 	TelemetryInterval model.Duration `json:"telemetry_interval,omitempty"`

@@ -5,6 +5,8 @@ package gpu
 import (
 	"encoding/json"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
@@ -64,6 +66,9 @@ func Dispatch() {
 func runReader() {
 	// Only a nicety for ps, which would show "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte(readerName), 0)
+	// It has little to do and keeps next to nothing, on a machine that may have hundreds of cores.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
 	var (
 		mu      sync.Mutex
 		nvml    library

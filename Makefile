@@ -3,11 +3,16 @@ GOLANGCI_LINT ?= golangci-lint
 # BENCH picks benchmarks by name. BENCHTIME is how long each runs, or how often ("100x").
 BENCH ?= .
 BENCHTIME ?= 5s
+comma := ,
 
-.PHONY: build demo test race lint bench
+# go-nvml would print some 150 lines of warnings about NVML's deprecated functions.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
+.PHONY: build demo test test-gpu race lint bench
+
+# Bound at start, as some toolchains do by default, NVML's symbols would keep the binary from running at all.
 build:
-	$(GO) build -o bin/berth ./cmd/berth
+	$(GO) build $(if $(filter linux,$(shell $(GO) env GOOS)),-ldflags=-extldflags=-Wl$(comma)-z$(comma)lazy) -o bin/berth ./cmd/berth
 
 demo: build
 	bin/berth demo
@@ -16,6 +21,10 @@ demo: build
 test:
 	$(GO) test -count=1 ./...
 	$(GO) -C test test -count=1 ./...
+
+# This needs NVIDIA GPUs that nothing else uses.
+test-gpu:
+	$(GO) -C test test -count=1 -v -tags gpu -run '^TestHardware' .
 
 race:
 	$(GO) test -race -count=1 ./...

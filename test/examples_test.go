@@ -16,7 +16,7 @@ import (
 
 const examplesDir = "../examples"
 
-func readFile(t *testing.T, path string) string {
+func readFile(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)

@@ -39,8 +39,14 @@ type Process struct {
 // Spawn starts berth with these arguments. Its output is shown if the test fails.
 func Spawn(t testing.TB, args ...string) *Process {
 	t.Helper()
+	return SpawnWith(t, nil, args...)
+}
+
+// SpawnWith is Spawn with further environment variables.
+func SpawnWith(t testing.TB, env []string, args ...string) *Process {
+	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(Binary, args...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = p, p
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), env...), p, p
 	require.NoError(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)

@@ -58,7 +58,7 @@ func (r *rig) awaitOutput(job uint64, text string) {
 }
 
 func TestAContainerRunsAsItsSpecSays(t *testing.T) {
-	r := newContainerRig(t, "WORKDIR /tmp", "ENV NVIDIA_VISIBLE_DEVICES=all", `ENTRYPOINT ["env", "VIA=entrypoint"]`)
+	r := newContainerRig(t, "WORKDIR /tmp", "ENV NVIDIA_VISIBLE_DEVICES=all", `ENTRYPOINT ["env", "VIA=entrypoint"]`, `CMD ["pwd"]`)
 	require.NoError(t, os.Chmod(r.scratch, 0o777))
 	spec := r.script(`id -u; id -g; pwd; echo $VIA $GIVEN $NVIDIA_VISIBLE_DEVICES $PORT; df -m /dev/shm | awk 'NR==2 {print $2}'
 		touch /data/x 2>/dev/null || echo read-only; [ $$ != 1 ] && echo init; readlink /proc/self/ns/net; printf '\377\r'; exit 7`)
@@ -79,6 +79,12 @@ func TestAContainerRunsAsItsSpecSays(t *testing.T) {
 	r.ended(2)
 	assert.True(t, strings.HasPrefix(r.output(2), "[]\n1\n") && strings.HasSuffix(r.output(2), "\n300000\n"))
 	assert.Equal(t, 300_001, strings.Count(r.output(2), "\n"))
+
+	spec = r.script("")
+	spec.Command, spec.Workdir = nil, ""
+	r.start(3, spec)
+	r.ended(3)
+	assert.Equal(t, "/tmp\n", r.output(3))
 	r.awaitNoContainers()
 }
 
@@ -279,6 +285,16 @@ func TestAContainerRidesOutAnEngineThatIsAway(t *testing.T) {
 	r.eventually("the container exits", func() bool { return !alive(init) })
 	proxy.Up()
 	assert.Equal(t, cluster.Exit{Code: 5}, r.ended(1).Exit)
+
+	// An engine that restarts kills its containers while it answers nobody.
+	spec.Command = []string{"sleep", "600"}
+	r.start(2, spec)
+	id := r.started(2).Group
+	proxy.Down()
+	r.awaitOutput(2, "the connection to the Docker engine broke")
+	require.NoError(t, docker.Find("").Signal(t.Context(), id, "SIGKILL"))
+	proxy.Up()
+	assert.Equal(t, cluster.Exit{Lost: true}, r.ended(2).Exit)
 	r.awaitNoContainers()
 }
 

@@ -78,6 +78,8 @@ func newRig(t testing.TB) *rig {
 	r.attach(dataDir)
 	t.Cleanup(func() {
 		r.detach()
+		log, _ := os.ReadFile(r.path(logFile))
+		assert.NotRegexp(t, "DATA RACE|panic", string(log))
 		r.eventually("the data directory is removed", func() bool { return os.RemoveAll(dataDir) == nil })
 		r.eventually("the supervisor exits", func() bool { return r.supervisor() == 0 })
 	})

@@ -88,6 +88,24 @@ func TestACgroupHoldsItsTaskAloneAndShowsWhoseAProcessIs(t *testing.T) {
 	r.awaitNoGroups()
 }
 
+func TestTheTightestLimitsHurtOnlyTheirTasks(t *testing.T) {
+	t.Parallel()
+	r := newLimitedRig(t)
+	r.start(1, r.script("await go"))
+	r.started(1)
+	const last = 20
+	for job := uint64(2); job <= last; job++ {
+		spec := r.script("exec " + hog)
+		spec.Limits = cgroup.Limits{CPUs: model.One / 20, Memory: model.MiB}
+		r.start(job, spec)
+	}
+	for job := uint64(2); job <= last; job++ {
+		assert.Equal(t, model.ReasonOutOfMemory, r.ended(job).Exit.Cause)
+	}
+	r.touch("go")
+	assert.Equal(t, cluster.Exit{}, r.ended(1).Exit)
+}
+
 // ends tells of each.
 type ends chan Status
 

@@ -140,6 +140,9 @@ func TestOneSickGPUDoesNotBlockTheOthers(t *testing.T) {
 			assert.Contains(t, node.Faults[0].Message, c.why)
 			assert.Equal(t, standin.UUID(1), node.Faults[0].UUID)
 			assert.Equal(t, []int{0, 2}, g.Await(g.submit("true", "--gpus", "2"), model.Succeeded).Attempts[0].Tasks[0].GPUs)
+			g.awaitPolls(2)
+			g.machine.RaiseXid(2, 48)
+			g.awaitFaults(1, 2)
 
 			g.machine.Set(1, standin.State{"fail": nil})
 			g.Must("node", "resume", gpuNodeName)

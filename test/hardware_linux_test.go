@@ -113,7 +113,7 @@ func TestHardwareKeepsLimitsAndSparesTheNeighbour(t *testing.T) {
 	assert.Equal(t, "cuMemAlloc_v2: error 2", g.Must("logs", one.ID))
 	two := g.Await(g.submit("cuda-client 1100 done & cuda-client 1100 done & wait", "--gpu-memory", "2GiB"), model.Failed)
 	assert.Equal(t, model.ReasonGPUMemoryExceeded, two.Reason.Code)
-	raised := g.Await(g.submit("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=8G cuda-client 3072 done", "--gpu-memory", "2GiB"), model.Failed)
+	raised := g.Await(g.submit("CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0=8192M cuda-client 3072 done", "--gpu-memory", "2GiB"), model.Failed)
 	t.Logf("a client that raises its own limit ends with %s", raised.Reason.Code)
 	g.work.Touch("more")
 	assert.Len(t, g.Await(neighbour, model.Succeeded).Attempts, 1)

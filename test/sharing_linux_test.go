@@ -102,7 +102,7 @@ func TestSharingIsWithdrawnWhileMPSKeepsFailing(t *testing.T) {
 }
 
 func TestSharingIsTriedAgain(t *testing.T) {
-	g := startGPUNode(t, 1, brisk+", sharing_pause: 1s")
+	g := startGPUNode(t, 1, brisk+", sharing_pause: 3s")
 	g.machine.SetMPS("no-start")
 	job := g.submit("cuda-client 1", "--gpus", "0.5", "--max-pending", "1h")
 	g.agent.AwaitOutput("not offered for sharing")
@@ -159,7 +159,7 @@ func TestAFailureOfMPSRequeuesTheCardsTasksUnderANewDaemon(t *testing.T) {
 }
 
 func TestNoShareStartsBehindADaemonThatLies(t *testing.T) {
-	g := startGPUNode(t, 1, "poll_interval: 1h, telemetry_interval: 1h, timeout: 500ms")
+	g := startGPUNode(t, 1, "poll_interval: 1h, telemetry_interval: 1h, timeout: 2s")
 	first, _ := g.share("first")
 	g.machine.SetMPS("lie")
 	second := g.submit("echo yes >ran", "--gpu-memory", "1GiB")

@@ -51,7 +51,8 @@ func doctor(ctx context.Context, config Config) []Check {
 	if version, err := runner.CheckCgroups(); config.Tasks.NoLimits {
 		c.add("cgroups", statusSkipped, "", "tasks.no_limits is set")
 	} else if err != nil {
-		c.add("cgroups", statusWarning, "run the agent as root, or as a systemd service with Delegate=yes", "plain processes get no limits on CPU and memory: %v", err)
+		why, fix, _ := strings.Cut(err.Error(), "; ")
+		c.add("cgroups", statusWarning, fix, "plain processes get no limits on CPU and memory: %s", why)
 	} else {
 		c.add("cgroups", statusOK, "", "version %d limits the CPU and memory of plain processes", version)
 	}
@@ -61,8 +62,10 @@ func doctor(ctx context.Context, config Config) []Check {
 // checkDriver reports whether there is one to ask.
 func (c *checkup) checkDriver(s *gpu.Survey) bool {
 	switch {
-	case s.NoLibrary() && len(c.inventory.Slots) == 0 && !hasNVIDIADevice():
-		c.add("driver", statusWarning, "if it should have GPUs, install the NVIDIA driver", "this is a CPU node, with no NVIDIA card on its PCI bus: %s", s.Down)
+	case (s.NoLibrary() || s.Down == gpu.NeedsCgo) && len(c.inventory.Slots) == 0 && !hasNVIDIADevice():
+		c.add("driver", statusWarning, "", "this is a CPU node, with no NVIDIA card on its PCI bus: %s", s.Down)
+	case s.Down == gpu.NeedsCgo:
+		c.add("driver", statusFailed, "build it with a C compiler and CGO_ENABLED=1", "%s", s.Down)
 	case s.NoLibrary():
 		c.add("driver", statusFailed, "install the NVIDIA driver, or add the directory of its libraries to LD_LIBRARY_PATH", "%s", s.Down)
 	case s.Down != "":

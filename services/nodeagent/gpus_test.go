@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -162,4 +163,16 @@ func TestOnlyAProcessThatStaysAndWasNeverAClientBypassesMPS(t *testing.T) {
 	}
 	assert.False(t, bypasses(10, []int{2}, nil))
 	assert.True(t, bypasses(11, []int{2}, nil))
+}
+
+func TestWhichTasksNeedAMultiuserServer(t *testing.T) {
+	own := strconv.Itoa(os.Geteuid())
+	differs := func(image, user string) bool {
+		_, differs := containerUser(&nodelink.Task{Image: image, Container: &model.Container{User: user}})
+		return differs
+	}
+	assert.False(t, differs("", ""))
+	assert.False(t, differs("trainer", own+":100"))
+	assert.True(t, differs("trainer", own+"1"))
+	assert.Equal(t, own != "0", differs("trainer", ""))
 }

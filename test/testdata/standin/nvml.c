@@ -173,8 +173,18 @@ GETTER(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, "persistent")
 static long registered_at[64], xids_read;
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {
+	memset(registered_at, 0, sizeof registered_at);
 	set->handle = (void *)registered_at;
 	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { return NVML_SUCCESS; }
+
+static int is_lost(unsigned index) {
+	char file[16];
+	value text;
+	snprintf(file, sizeof file, "gpu%u", index);
+	return lookup(file, "fail", text) && atoi(text) == NVML_ERROR_GPU_IS_LOST;
 }
 
 static FILE *open_xids(void) {
@@ -184,6 +194,7 @@ static FILE *open_xids(void) {
 }
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) {
+	if (is_lost(index_of(device))) return NVML_ERROR_GPU_IS_LOST;
 	FILE *xids = open_xids();
 	if (!xids || !(types & nvmlEventTypeXidCriticalError)) return NVML_ERROR_UNKNOWN;
 	fseek(xids, 0, SEEK_END);
@@ -193,6 +204,8 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned milliseconds) {
+	for (unsigned index = 0; index < 64; index++)
+		if (registered_at[index] && is_lost(index)) return NVML_ERROR_GPU_IS_LOST;
 	FILE *xids = open_xids();
 	nvmlReturn_t code = NVML_ERROR_TIMEOUT;
 	if (xids) fseek(xids, xids_read, SEEK_SET);

@@ -4,9 +4,11 @@ package gpu
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -29,18 +31,20 @@ var (
 		"nvmlDeviceGetCurrentClocksThrottleReasons", "nvmlDeviceGetTotalEccErrors", "nvmlDeviceGetRemappedRows",
 		"nvmlDeviceGetRetiredPagesPendingStatus", "nvmlDeviceGetFieldValues", "nvmlDeviceGetComputeMode", "nvmlDeviceGetPersistenceMode",
 		"nvmlDeviceGetGpuFabricInfo", "nvmlDeviceGetComputeRunningProcesses _v2 _v3", "nvmlDeviceGetMPSComputeRunningProcesses _v2 _v3",
-		"nvmlEventSetCreate", "nvmlDeviceGetSupportedEventTypes", "nvmlDeviceRegisterEvents", "nvmlEventSetWait _v2",
+		"nvmlEventSetCreate", "nvmlEventSetFree", "nvmlDeviceGetSupportedEventTypes", "nvmlDeviceRegisterEvents", "nvmlEventSetWait _v2",
 	}
 )
 
 type nvmlLibrary struct {
 	// has holds the functions that exist, by their first symbol.
 	has map[string]bool
-	// events is nil if the driver gives none.
-	events nvml.EventSet
+	// renewed is when status last replaced the set of events.
+	renewed time.Time
 
 	mu    sync.Mutex
 	known map[int]knownCard
+	// events is nil if the driver gives none.
+	events nvml.EventSet
 }
 
 type knownCard struct {
@@ -113,10 +117,12 @@ func (l *nvmlLibrary) status() answer {
 		return answer{Down: "the NVIDIA driver finds no GPU"}
 	}
 	a := answer{Count: count}
-	for i := 0; l.events != nil && i < maxEventsPerCall; i++ {
-		// Any error but the timeout comes of a lost card, which its own reading shows.
-		event, code := l.events.Wait(0)
+	for i, events := 0, l.eventSet(); events != nil && i < maxEventsPerCall; i++ {
+		event, code := events.Wait(0)
 		if code != nvml.SUCCESS {
+			if code != nvml.ERROR_TIMEOUT {
+				l.renewEvents()
+			}
 			break
 		}
 		if uuid := l.uuidOf(event.Device); uuid != "" && event.EventType == nvml.EventTypeXidCriticalError {
@@ -124,6 +130,34 @@ func (l *nvmlLibrary) status() answer {
 		}
 	}
 	return a
+}
+
+func (l *nvmlLibrary) eventSet() nvml.EventSet {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.events
+}
+
+// renewEvents starts a set without the cards that are lost. One of those fails every wait, which would hide the others' Xids.
+func (l *nvmlLibrary) renewEvents() {
+	if time.Since(l.renewed) < time.Minute {
+		return
+	}
+	l.renewed = time.Now()
+	fresh, code := nvml.EventSetCreate()
+	if code != nvml.SUCCESS {
+		return
+	}
+	l.mu.Lock()
+	old, known := l.events, maps.Clone(l.known)
+	l.events = fresh
+	l.mu.Unlock()
+	for _, card := range known {
+		l.subscribe(card.device)
+	}
+	if l.has["nvmlEventSetFree"] {
+		_ = old.Free()
+	}
 }
 
 // uuidOf does not ask the card, which may be past answering.
@@ -166,7 +200,7 @@ func (l *nvmlLibrary) subscribe(device nvml.Device) {
 			wanted &= supported
 		}
 	}
-	if l.events != nil && wanted != 0 {
-		_ = device.RegisterEvents(wanted, l.events)
+	if events := l.eventSet(); events != nil && wanted != 0 {
+		_ = device.RegisterEvents(wanted, events)
 	}
 }

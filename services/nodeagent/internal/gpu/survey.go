@@ -23,8 +23,11 @@ type Survey struct {
 	Xids []Xid
 }
 
-// SlowToStart is why the driver is down while it may yet come up.
-const SlowToStart = "NVML is slow to start"
+// Reasons for a driver that is down.
+const (
+	SlowToStart = "NVML is slow to start"
+	NeedsCgo    = "this Berth was built without cgo, and cannot load NVIDIA's libraries"
+)
 
 const noLibrary = "the NVIDIA driver's library cannot be loaded: "
 

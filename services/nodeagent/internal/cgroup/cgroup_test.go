@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,4 +133,25 @@ func TestAProcessStartsInItsGroupAndIsThrottled(t *testing.T) {
 	pool.Release(g)
 	assert.True(t, pool.Trim())
 	assert.NoDirExists(t, g.memoryDir())
+}
+
+func TestACheckRemovesWhatAKilledOneLeft(t *testing.T) {
+	if _, err := Check(); err != nil {
+		t.Skipf("this host allows no limits: %v", err)
+	}
+	pool, err := Open(checkOwner)
+	require.NoError(t, err)
+	var dirs []string
+	for range 2 {
+		g, err := pool.Take(Limits{Memory: model.GiB})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = g.remove() })
+		dirs = append(dirs, g.memoryDir())
+	}
+	old := time.Now().Add(-time.Hour)
+	require.NoError(t, os.Chtimes(dirs[0], old, old))
+	_, err = Check()
+	require.NoError(t, err)
+	assert.NoDirExists(t, dirs[0])
+	assert.DirExists(t, dirs[1])
 }

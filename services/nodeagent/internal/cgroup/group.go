@@ -149,7 +149,7 @@ func (g *Group) reusable() bool {
 // remove fails while a process is left.
 func (g *Group) remove() (err error) {
 	for _, home := range g.homes() {
-		err = errors.Join(err, removeTree(filepath.Join(home, g.Name)))
+		err = errors.Join(err, Remove(filepath.Join(home, g.Name)))
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -51,11 +52,19 @@ func prefixOf(owner string) string {
 	return fmt.Sprintf("berth_%x_", sum[:4])
 }
 
+const checkOwner = "check"
+
 // Check opens a pool and forks into a group with both limits. It returns the version of cgroups that is in use.
 func Check() (version int, err error) {
-	p, err := Open("check")
+	p, err := Open(checkOwner)
 	if err != nil {
 		return 0, err
+	}
+	// These are of checks that were killed midway. A younger one may be another agent's, and in use.
+	for _, dir := range Groups(checkOwner) {
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > time.Minute {
+			_ = Remove(dir)
+		}
 	}
 	if version = 1; p.parents.unified {
 		version = 2
@@ -123,8 +132,8 @@ func (p *Pool) Trim() bool {
 	return len(p.stuck) == 0
 }
 
-// Leftovers returns the groups of an owner that has no pool open. Each is removed by calling it, once it is empty.
-func Leftovers(owner string) (remove []func()) {
+// Groups lists the directories of an owner's groups, whichever pool made them.
+func Groups(owner string) (dirs []string) {
 	found, err := locateSelf()
 	if err != nil {
 		return nil
@@ -133,22 +142,22 @@ func Leftovers(owner string) (remove []func()) {
 		entries, _ := os.ReadDir(home)
 		for _, entry := range entries {
 			if strings.HasPrefix(entry.Name(), prefixOf(owner)) {
-				remove = append(remove, func() { _ = removeTree(filepath.Join(home, entry.Name())) })
+				dirs = append(dirs, filepath.Join(home, entry.Name()))
 			}
 		}
 	}
-	return remove
+	return dirs
 }
 
-// removeTree also takes the groups that a task has made below its own.
-func removeTree(dir string) error {
+// Remove deletes an empty group, with any that a task has made below it.
+func Remove(dir string) error {
 	if err := unless(unix.Rmdir(dir), fs.ErrNotExist); err == nil {
 		return nil
 	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if entry.IsDir() {
-			_ = removeTree(filepath.Join(dir, entry.Name()))
+			_ = Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
 	return unix.Rmdir(dir)

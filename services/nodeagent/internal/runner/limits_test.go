@@ -34,7 +34,7 @@ func limited(spec Spec) Spec {
 
 func (r *rig) awaitNoGroups() {
 	r.t.Helper()
-	r.eventually("the cgroups are removed", func() bool { return len(cgroup.Leftovers(r.dataDir)) == 0 })
+	r.eventually("the cgroups are removed", func() bool { return len(cgroup.Groups(r.dataDir)) == 0 })
 }
 
 func TestAProcessThatOutgrowsItsMemoryIsOutOfMemory(t *testing.T) {

@@ -46,7 +46,7 @@ func (s *supervisor) recoverTasks() {
 			grouped[r.Group] = remains[len(remains)-1]
 		}
 	}
-	leftovers := cgroup.Leftovers(s.dataDir)
+	leftovers := cgroup.Groups(s.dataDir)
 	s.chore(func() {
 		// These processes are not children, so no signal tells of their exits.
 		for wait := time.Millisecond; len(remains) > 0; wait = min(2*wait, time.Second) {
@@ -82,8 +82,8 @@ func (s *supervisor) recoverTasks() {
 			})
 			killing.Wait()
 		}
-		for _, remove := range leftovers {
-			remove()
+		for _, dir := range leftovers {
+			_ = cgroup.Remove(dir)
 		}
 	})
 }

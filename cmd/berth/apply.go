@@ -53,6 +53,9 @@ is the same. A job definition that differs from its latest revision gets a new o
 }
 
 func describeChange(c model.Change) string {
+	if c.Kind == model.KindService && c.Revision > 0 {
+		return fmt.Sprintf("%s %s %s, at revision %d", c.Kind, c.Name, c.Result, c.Revision)
+	}
 	if c.Revision > 0 {
 		return fmt.Sprintf("%s %s:%d %s", c.Kind, c.Name, c.Revision, c.Result)
 	}
@@ -99,6 +102,9 @@ func applyResources(cmd *cobra.Command, berth *client.Client, documents []manife
 	changes, err := berth.Apply(cmd.Context(), manifest.Objects(documents))
 	if noteStored(cmd, "apply", err) {
 		return nil, nil
+	}
+	for _, change := range changes {
+		warn(cmd, change.Kind+" "+change.Name, change.Warnings)
 	}
 	return changes, locateRefusal(err, "resources", documents)
 }

@@ -16,7 +16,8 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Watch a guided run on a temporary cluster",
 		Long: `Start a temporary cluster on loopback, and show preferences, waiting, events,
-budgets and preemption on it. The GPUs are simulated; the jobs are real processes.
+budgets, preemption and the loss of a zone on it. The GPUs are simulated; the
+jobs and the servers are real processes.
 
 Each step checks its result, and the demo fails if one is not as described.
 The cluster, its jobs and its files are gone when the command ends.`,
@@ -36,4 +37,11 @@ The cluster, its jobs and its files are gone when the command ends.`,
 		return demo.Run(ctx, demo.Options{Out: cmd.OutOrStdout(), Stay: *stay, Log: level.logger()})
 	}
 	return cmd
+}
+
+func newDemoServerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: demo.ServerCommand, Hidden: true, Short: "Answer HTTP on $PORT, for the demo", Example: "  PORT=8080 berth " + demo.ServerCommand, Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return demo.Serve(cmd.Context()) },
+	}
 }

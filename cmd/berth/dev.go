@@ -40,10 +40,14 @@ Tasks go on when it stops, and the next start adopts them.`,
 	flags.StringVar(&fleet, "fleet", "", "a file with a Fleet of nodes with simulated GPUs")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:7470", "the address of the HTTP API; port 0 takes a free one")
 	flags.StringVar(&options.NATSListen, "nats-listen", "127.0.0.1:7422", "the address of the broker; port 0 takes a free one")
-	flags.String("gateway-listen", "127.0.0.1:7471", "reserved for the gateway of inference services; nothing listens there")
-	flags.StringSliceVar(&options.Without, "without", nil, "services to leave out: intake, matcher, ledger, scaler, nodeagent")
+	flags.StringVar(&options.GatewayListen, "gateway-listen", config.DefaultGatewayListen, "the address of the gateway to services; port 0 takes a free one, as it does by default if --listen is given")
+	flags.StringSliceVar(&options.Without, "without", nil, "services to leave out: intake, matcher, ledger, placer, scaler, nodeagent")
 	level := addLogLevelFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if flags.Changed("listen") && !flags.Changed("gateway-listen") {
+			// Whoever moves the API is making room for another cluster, which has the usual port of the gateway too.
+			options.GatewayListen = "127.0.0.1:0"
+		}
 		if err := checkDevOptions(&options); err != nil {
 			return err
 		}
@@ -68,15 +72,14 @@ Tasks go on when it stops, and the next start adopts them.`,
 }
 
 func checkDevOptions(options *dev.Options) error {
-	for _, address := range []string{options.Listen, options.NATSListen} {
+	for _, address := range []string{options.Listen, options.NATSListen, options.GatewayListen} {
 		if err := config.CheckLoopback(address); err != nil {
 			return usagef("%w", err)
 		}
 	}
 	for _, service := range options.Without {
-		// The placer never runs, so leaving it out is no mistake.
-		if !slices.Contains([]string{config.Intake, config.Matcher, config.Ledger, config.Scaler, dev.NodeAgent, "placer"}, service) {
-			return usagef("--without: %q is not one of intake, matcher, ledger, scaler and nodeagent", service)
+		if !slices.Contains([]string{config.Intake, config.Matcher, config.Ledger, config.Placer, config.Scaler, dev.NodeAgent}, service) {
+			return usagef("--without: %q is not one of intake, matcher, ledger, placer, scaler and nodeagent", service)
 		}
 	}
 	return nil

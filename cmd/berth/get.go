@@ -91,7 +91,7 @@ func getOne(cmd *cobra.Command, berth *client.Client, kind, name string, out *ou
 		return printOne(cmd, out, node, err, printNodeInFull)
 	}
 	object, err := berth.Resource(cmd.Context(), kind, name)
-	return printOne(cmd, out, object, err, printResources)
+	return printOne(cmd, out, object, err, printResourceInFull)
 }
 
 // printOne prints a list of one, except that in JSON it is the bare object.
@@ -169,6 +169,8 @@ func applicable(objects []model.Object) (kept []model.Object) {
 			r.Status = nil
 		case *model.Consumable:
 			r.Status = nil
+		case *model.Service:
+			r.Status, r.Revision = nil, 0
 		case *model.Reservation:
 			r.Status = nil
 		case *model.JobDefinition:

@@ -42,6 +42,7 @@ A table stops at 1,000 rows: active jobs first, then the newest finished ones.
 	cmd.Flags().StringVar(&filter.Name, "name", "", "only the jobs with this name")
 	cmd.Flags().StringArrayVar(&filter.Labels, "label", nil, "only the jobs with this label: `KEY[=VALUE]` (repeatable)")
 	cmd.Flags().StringVar(&filter.Budget, "budget", "", "only the jobs of this budget, and of those below it")
+	cmd.Flags().StringVar(&filter.Service, "service", "", "list the copies of this service, which are otherwise left out")
 	cmd.Flags().StringVar(&filter.Definition, "definition", "", "only the jobs of this definition: `NAME[:REVISION]`")
 	cmd.Flags().StringVar(&filter.Array, "array", "", "list the children of the array with this `id`, finished ones too")
 	state := cmd.Flags().String("state", "", "only the jobs in this state, such as queued or failed")

@@ -36,9 +36,10 @@ the "berth dev" that runs with the default data directory.`,
 	}
 	addGroup(root, "Jobs", newSubmitCommand(), newRunCommand(), newJobsCommand(), newStatusCommand(), newWhyCommand(),
 		newLogsCommand(), newWaitCommand(), newCancelCommand())
+	addGroup(root, "Services", newScaleCommand(), newRollbackCommand())
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newConsumableCommand(), newExportCommand())
-	addGroup(root, "Run Berth", newDemoCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newProviderCommand(), newSimCommand())
+	addGroup(root, "Run Berth", newDemoCommand(), newDemoServerCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newProviderCommand(), newSimCommand())
 	return root
 }
 

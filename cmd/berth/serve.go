@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 
@@ -15,15 +16,16 @@ import (
 func newServeCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use:   "serve intake|matcher|ledger|scaler|all",
+		Use:   "serve intake|matcher|ledger|placer|scaler|all",
 		Short: "Run one service against a running broker",
 		Long: `Run a service as a process of its own. Any number of each may run: every intake
-serves, and one matcher, one ledger and one scaler lead while the others stand by.
+serves the API and every placer the gateway, and one matcher, ledger, placer and
+scaler lead while the others stand by.
 
 The scaler needs a provider in the config file. "all" leaves it out if there is none.`,
 		Example: `  berth dev --data-dir ./cluster --without ledger &
   berth serve ledger --config ./cluster/server.yaml`,
-		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, config.Scaler, "all"},
+		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, config.Placer, config.Scaler, "all"},
 		Args:      cobra.MatchAll(arguments(1, 1), cobra.OnlyValidArgs),
 	}
 	addConfigFlag(cmd, &file, "server.yaml")
@@ -49,6 +51,14 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 			}
 			ready := func() { log.Info().Str("url", "http://"+listener.Addr().String()).Msg("intake is ready") }
 			group.Go(func() error { return server.RunIntake(ctx, log, listener, ready) })
+		}
+		if wanted(config.Placer) {
+			listener, err := net.Listen("tcp", cmp.Or(server.GatewayListen, config.DefaultGatewayListen))
+			if err != nil {
+				return fmt.Errorf("listen for the gateway: %w", err)
+			}
+			ready := func() { log.Info().Str("gateway_url", "http://"+listener.Addr().String()).Msg("the gateway is ready") }
+			group.Go(func() error { return server.RunPlacer(ctx, log, listener, ready) })
 		}
 		if wanted(config.Matcher) {
 			group.Go(func() error { return server.RunMatcher(ctx, log) })

@@ -58,6 +58,8 @@ func names(s *cluster.State, resource model.Resource, kind, name string) bool {
 		return kind == model.KindPolicy && r.Policy == name || kind == model.KindPool && slices.Contains(r.Pools, name)
 	case *model.Pool:
 		return kind == model.KindInstanceType && slices.Contains(r.InstanceTypes, name)
+	case *model.Service:
+		return uses(r.Job(), kind, name) || kind == model.KindPolicy && s.Service(r.Name).Current().Policy == name
 	case *model.JobDefinition:
 		// Old revisions cannot be changed, so only the latest counts.
 		return s.Definition(r.Name) == r && uses(&r.JobSpec, kind, name)

@@ -10,11 +10,11 @@ import (
 )
 
 // Resources admits all of the resources or none. It leaves them unchanged, and returns them as they would be stored.
-func Resources(s *cluster.State, now cluster.Time, objects []model.Object) ([]model.Object, *cluster.Refusal) {
+func Resources(s *cluster.State, now cluster.Time, user string, objects []model.Object) ([]model.Object, *cluster.Refusal) {
 	if len(objects) == 0 || slices.Contains(objects, model.Object{}) {
 		return nil, cluster.Refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
 	}
-	b := &batch{state: s, now: now, given: map[[2]string][]model.Resource{}}
+	b := &batch{state: s, now: now, user: user, given: map[[2]string][]model.Resource{}}
 	stored, reservations := make([]model.Object, len(objects)), maps.Clone(s.Reservations)
 	for i, object := range objects {
 		kind, name := object.Identity()
@@ -22,6 +22,13 @@ func Resources(s *cluster.State, now cluster.Time, objects []model.Object) ([]mo
 		b.given[[2]string{kind, name}] = append(b.given[[2]string{kind, name}], stored[i].Resource)
 		if r, ok := stored[i].Resource.(*model.Reservation); ok && r.End != nil {
 			reservations[name] = cluster.NewReservation(r)
+		}
+	}
+	// A service's budget and revision follow from the rest.
+	for i, object := range stored {
+		if service, ok := object.Resource.(*model.Service); ok {
+			b.services = append(b.services, b.completeService(service))
+			stored[i].Resource = b.services[len(b.services)-1]
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(reservations)) {
@@ -46,7 +53,11 @@ func Resources(s *cluster.State, now cluster.Time, objects []model.Object) ([]mo
 type batch struct {
 	state *cluster.State
 	now   cluster.Time
+	user  string
 	given map[[2]string][]model.Resource
+	// services are those that are given, as they would be stored. They need after, which configured makes.
+	services []*model.Service
+	after    *cluster.State
 	// reservations are all that there would be.
 	reservations []*cluster.Reservation
 }
@@ -102,6 +113,9 @@ func (b *batch) check(ps *model.Problems, resource model.Resource) {
 		if meter := b.state.Metered(r.Name); meter != "" && meter != r.WithDefaults().Meter {
 			ps.Add("meter", "make a policy with another name", "the policy %q has jobs or history in %s, which cannot be converted", r.Name, meter)
 		}
+		b.checkServicesKeepBudgets(ps, r)
+	case *model.Service:
+		b.checkService(ps, r)
 	case *model.Pool:
 		b.checkPool(ps, r)
 	case *model.InstanceType:

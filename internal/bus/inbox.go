@@ -21,6 +21,7 @@ const (
 	requestsSubject = "berth.inbox.requests"
 	ledgerSubject   = "berth.inbox.ledger"
 	scalerSubject   = "berth.inbox.scaler"
+	placerSubject   = "berth.inbox.placer"
 	nodePrefix      = "berth.inbox.node."
 
 	// maxMessageBytes leaves room for headers under the broker's default limit of 1 MiB.
@@ -57,6 +58,9 @@ func (c *Conn) LedgerProposer() *Proposer { return c.proposer(ledgerSubject) }
 
 // ScalerProposer returns a proposer for the scaler's launches and reports.
 func (c *Conn) ScalerProposer() *Proposer { return c.proposer(scalerSubject) }
+
+// PlacerProposer returns a proposer for the placer's steps and reports.
+func (c *Conn) PlacerProposer() *Proposer { return c.proposer(placerSubject) }
 
 // NodeProposer returns a proposer for one node's reports.
 func (c *Conn) NodeProposer(node string) *Proposer {
@@ -192,6 +196,10 @@ func subjectFor(proposal cluster.Proposal) string {
 		return requestsSubject
 	case cluster.ScalerProposal:
 		return scalerSubject
+	case cluster.PlacerProposal:
+		return placerSubject
+	case *cluster.ReportReadiness:
+		return nodePrefix + nodelink.Token(p.Node)
 	case *cluster.JoinNode:
 		return nodePrefix + nodelink.Token(p.Spec.Name)
 	case *cluster.ReportCondition:

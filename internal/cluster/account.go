@@ -69,7 +69,7 @@ func (s *State) setStanding(a *Attempt, next standing) {
 func (s *State) count(a *Attempt, sign model.Milli) {
 	job, rate := a.Job, sign*a.Rate
 	switch {
-	case a.standing == uncounted:
+	case a.standing == uncounted || job.Copy != nil:
 	case job.Unbudgeted():
 		s.UnbudgetedAttempts += int(sign)
 		s.UnbudgetedGPUs += sign * a.GPUs

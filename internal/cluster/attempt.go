@@ -79,9 +79,9 @@ type Exit struct {
 // AllEnded reports whether every task has exited or is lost.
 func (a *Attempt) AllEnded() bool { return a.unended == 0 }
 
-// ContractEnd is when the attempt stops being safe. It is Never until its tasks have started.
+// ContractEnd is when the attempt stops being safe. It is Never until its tasks have started, and for a copy.
 func (a *Attempt) ContractEnd() Time {
-	if a.Started == 0 {
+	if a.Started == 0 || a.Job.Copy != nil {
 		return Never
 	}
 	return a.Started.Add(a.Job.Contract)

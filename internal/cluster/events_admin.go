@@ -38,7 +38,7 @@ type ResourceApplied struct {
 	Resource model.Object `json:"resource"`
 }
 
-func (e *ResourceApplied) apply(s *State, _ string) error {
+func (e *ResourceApplied) apply(s *State, by string) error {
 	switch r := e.Resource.Resource.(type) {
 	case *model.Settings:
 		s.Settings = r.WithDefaults()
@@ -64,6 +64,8 @@ func (e *ResourceApplied) apply(s *State, _ string) error {
 			return fmt.Errorf("revision %d of %s is not the next", r.Revision, r.Name)
 		}
 		s.addDefinition(r)
+	case *model.Service:
+		return s.setService(r, by)
 	case *model.Policy:
 		if lost := s.LiveBudgetsMissingFrom(r); len(lost) > 0 {
 			return fmt.Errorf("budget %s has live jobs", lost[0].Path)
@@ -129,6 +131,10 @@ func (e *ResourceDeleted) apply(s *State, _ string) error {
 	case model.KindReservation:
 		s.Reservations[e.Name].unassign()
 		delete(s.Reservations, e.Name)
+	case model.KindService:
+		v := s.Service(e.Name)
+		s.Services = without(s.Services, v)
+		s.touch(v)
 	case model.KindJobDefinition:
 		s.removeDefinition(e.Name)
 	case model.KindPolicy:

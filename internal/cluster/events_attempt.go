@@ -66,6 +66,7 @@ func (e *JobSelected) apply(s *State, _ string) error {
 	}
 	s.costLimits.put(a.CostLimitAt(), j, true)
 	s.childHolds(j, 1)
+	s.copyPlaced(j)
 	return nil
 }
 
@@ -182,6 +183,7 @@ func (e *AttemptStopping) apply(s *State, _ string) error {
 		s.vacate(a)
 	}
 	a.Stop = new(e.Stop)
+	s.copyStopping(a.Job)
 	return nil
 }
 

@@ -154,6 +154,7 @@ func (e *JobFinished) apply(s *State, _ string) error {
 	j.State, j.Reason, j.Finished = e.State, e.Reason, s.Now
 	s.review(j)
 	s.countLive(j, -1)
+	s.copyFinished(j)
 	s.unarchived = append(s.unarchived, finishedJob{j, s.Round})
 	for _, dependent := range j.dependents {
 		s.satisfy(dependent, j.ID, j.State)
@@ -196,7 +197,7 @@ func (e *JobRequeued) apply(s *State, _ string) error {
 	if j == nil || j.Array != nil || j.State != model.Stopping || j.Live() != nil {
 		return errors.New("the job has no attempt that just ended")
 	}
-	j.State, j.WaitingSince, j.Resumed = model.Queued, max(s.Now, e.NotBefore), j.Account != nil
+	j.State, j.WaitingSince, j.Resumed = model.Queued, max(s.Now, e.NotBefore), j.Account != nil && j.Copy == nil
 	j.reckon()
 	s.startWaiting(j)
 	return nil

@@ -26,6 +26,12 @@ func (e *NodeJoined) apply(s *State, _ string) error {
 			old.Labels = e.Spec.Labels
 			s.joinGroup(old)
 		}
+		if old.Lost {
+			old.outages.end(s.Now)
+		}
+		if old.Address != e.Spec.Address {
+			s.touchServicesOn(old)
+		}
 		old.Agent, old.Address, old.Lost = e.Agent, e.Spec.Address, false
 		old.refresh()
 	default:

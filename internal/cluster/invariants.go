@@ -33,6 +33,7 @@ func (s *State) Check(now Time) error {
 		c.require(got == *want, "account %s has %+v, and its jobs come to %+v", a.Path, got, *want)
 	}
 	c.checkLimits()
+	c.checkCopies()
 	inLines := 0
 	for _, line := range s.Lines {
 		inLines += line.Waiting
@@ -99,6 +100,19 @@ func (c *checker) checkJob(j *Job) {
 		c.draw(j.Claim.Draws, 0, 1)
 	case j.State == model.Queued && !j.Paused:
 		c.waiting++
+	}
+}
+
+func (c *checker) checkCopies() {
+	for _, j := range c.state.Jobs.Values() {
+		if replica := j.Copy; replica != nil {
+			running := j.State == model.Running
+			c.require(slices.Contains(replica.Service.Copies, j) != j.State.Finished(), "copy %s is %s, which its service belies", j.ID, j.State)
+			c.require(!replica.Ready() || running && replica.Drain == nil, "copy %s gets requests, and is draining or %s", j.ID, j.State)
+			c.require(slices.Contains(c.state.DrainingCopies, j) == (running && replica.Drain != nil), "copy %s is wrongly listed as draining, or not", j.ID)
+			c.require(slices.Contains(c.state.DelayedCopies, j) == (replica.StartAfter != 0), "copy %s is wrongly listed as delayed, or not", j.ID)
+			c.require(replica.Zone == "" || j.Live() == nil || j.CopyNode().Zone == replica.Zone, "copy %s is outside its zone", j.ID)
+		}
 	}
 }
 

@@ -41,6 +41,8 @@ type Job struct {
 	// Array is set for an array, which has no attempts and is in no line. Parent is set for its children.
 	Array  *Array
 	Parent *Job
+	// Copy is set for a job that runs a copy of a service.
+	Copy *Copy
 	// Unmet counts the jobs that it waits for as a whole, and Doom is set once one of them has not succeeded.
 	Unmet int
 	Doom  *model.Reason

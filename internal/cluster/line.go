@@ -26,6 +26,8 @@ type LineKey struct {
 	Queue      string
 	Account    *Account
 	Unbudgeted bool
+	// Copies is set for a line of services' copies.
+	Copies bool
 }
 
 // Cohort is the jobs of one line that wait on the same terms.
@@ -40,7 +42,7 @@ func (c *Cohort) All() iter.Seq[*Job] { return c.jobs.Scan }
 
 // LineKey names the line in which the job waits.
 func (j *Job) LineKey() LineKey {
-	return LineKey{Queue: j.Spec.Queue, Account: j.Account, Unbudgeted: j.Unbudgeted()}
+	return LineKey{Queue: j.Spec.Queue, Account: j.Account, Unbudgeted: j.Unbudgeted(), Copies: j.Copy != nil}
 }
 
 // CohortKey names a cohort, whether or not it has jobs at the moment.
@@ -130,6 +132,10 @@ func (l *Line) placeOf(j *Job) int {
 func compareLines(a, b *Line) int {
 	label := func(l *Line) string {
 		switch {
+		case l.Copies && l.Account != nil:
+			return "+" + l.Account.Policy + "/" + l.Account.Path
+		case l.Copies:
+			return "+"
 		case l.Account != nil:
 			return l.Account.Policy + "/" + l.Account.Path
 		case l.Unbudgeted:

@@ -45,6 +45,7 @@ type Node struct {
 	// HeldFor is the waiting job that the node is kept for.
 	HeldFor *Job
 
+	outages  outages
 	position int         // in Group.Nodes
 	idle     int         // cards that are wholly available
 	freeGPUs model.Milli // as counted in Group.FreeGPUs

@@ -24,6 +24,12 @@ func (s *State) Resources(kind string) []model.Resource {
 		return byName(s.Consumables, func(c *Consumable) model.Resource { return c.Spec })
 	case model.KindReservation:
 		return byName(s.Reservations, func(r *Reservation) model.Resource { return r.Spec })
+	case model.KindService:
+		named := make(map[string]*Service, len(s.Services))
+		for _, v := range s.Services {
+			named[v.Spec.Name] = v
+		}
+		return byName(named, func(v *Service) model.Resource { return v.Spec })
 	case model.KindJobDefinition:
 		var list []model.Resource
 		for _, name := range slices.Sorted(maps.Keys(s.definitions)) {

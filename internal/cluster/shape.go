@@ -35,7 +35,9 @@ type Option struct {
 	Queue string
 	// InstanceType is empty when any will do.
 	InstanceType string
-	Count        int
+	// Zone is set only for a copy of a service.
+	Zone  string
+	Count int
 	// WholeNode takes all that a node has, in place of the amounts below.
 	WholeNode bool
 	GPUs      model.Milli

@@ -58,6 +58,8 @@ type State struct {
 	UnbudgetedAttempts, StoppingAttempts int
 	UnbudgetedGPUs, StoppingGPUs         model.Milli
 
+	Serving
+
 	// Mix is what jobs have lately asked for. Census is nil until there have been enough of them.
 	Mix    Mix
 	Census *Census
@@ -135,6 +137,7 @@ const (
 	ByMatcher = "service:matcher"
 	ByLedger  = "service:ledger"
 	ByScaler  = "service:scaler"
+	ByPlacer  = "service:placer"
 )
 
 // ByNode is a node as the cause of an event.

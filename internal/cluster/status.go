@@ -14,7 +14,7 @@ func (j *Job) Status() model.Job {
 	status := model.Job{
 		ID: j.ID.String(), Name: j.Spec.Name, User: j.User, Queue: j.Spec.Queue, State: j.State, Reason: j.Reason, ExitCode: j.ExitCode(),
 		Attempts: make([]model.Attempt, len(j.Attempts)), SubmittedAt: j.Submitted.UTC(), FinishedAt: j.Finished.Optional(), Spec: *j.Spec,
-		Cost: j.Spent,
+		Cost: j.Spent, Service: j.ServiceName(),
 	}
 	if index, isChild := j.ID.Index(); isChild {
 		status.ArrayIndex, status.Spec.DependsOn = &index, nil

@@ -12,6 +12,7 @@ import (
 // verdicts gives each verdict its stable code, and its words for one node and for several.
 var verdicts = [fit.Verdicts]struct{ code, one, several string }{
 	fit.OtherInstanceType:  {"instance_type", "is of another instance type", "are of another instance type"},
+	fit.OtherZone:          {"zone", "is in another zone", "are in other zones"},
 	fit.OtherPool:          {"pool", "is in a pool that the queue does not use", "are in pools that the queue does not use"},
 	fit.TypeNotAllowed:     {"type_not_allowed", "is of a type that the queue does not allow", "are of types that the queue does not allow"},
 	fit.Incompatible:       {"requires", "lacks what the job requires", "lack what the job requires"},

@@ -18,6 +18,10 @@ func (v *View) Resource(stored model.Resource) model.Resource {
 		shown, units := *spec, &v.state.Consumables[spec.Name].Units
 		shown.Status = &model.ConsumableStatus{InUse: units.Held, Consumed: units.Consumed, Available: max(units.Available(), 0)}
 		return &shown
+	case *model.Service:
+		shown := *spec
+		shown.Status = v.Service(v.state.Service(spec.Name))
+		return &shown
 	case *model.Reservation:
 		shown := *spec
 		shown.Status = v.reservationStatus(v.state.Reservations[spec.Name])

@@ -15,6 +15,7 @@ type Verdict int
 // The verdicts, in the order of their tests. Those before PoolDisabled are the same for a whole group.
 const (
 	OtherInstanceType Verdict = iota
+	OtherZone
 	OtherPool
 	TypeNotAllowed
 	OtherGPUModel
@@ -68,6 +69,8 @@ func Suits(o *cluster.Option, queue *model.Queue, h *model.Hardware) (cluster.Ne
 	switch {
 	case o.InstanceType != "" && o.InstanceType != h.InstanceType:
 		return cluster.Need{}, OtherInstanceType
+	case o.Zone != "" && o.Zone != h.Zone:
+		return cluster.Need{}, OtherZone
 	case !cluster.UsesPool(queue, h.Pool):
 		return cluster.Need{}, OtherPool
 	case !cluster.AllowsType(queue, h.InstanceType):

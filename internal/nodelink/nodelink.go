@@ -86,6 +86,8 @@ type Task struct {
 	GPUCompute int  `json:"gpu_compute,omitempty"`
 	// Use is what the log has, from which a restarted agent goes on.
 	Use *cluster.Use `json:"use,omitempty"`
+	// Copy is set for a copy of a service.
+	Copy *Copy `json:"copy,omitempty"`
 	// ArraySize is set for a child of an array, whose index is in its id.
 	ArraySize int `json:"array_size,omitempty"`
 	// MainAddress is that of rank 0's node. Rank 0's agent picks a free port and reports it with
@@ -102,4 +104,15 @@ type Task struct {
 	Stop bool `json:"stop,omitempty"`
 	// StopReason is a line for the task's output, which tells its user why.
 	StopReason string `json:"stop_reason,omitempty"`
+}
+
+// Copy makes a task a server. Its agent gives it a port, reports that with its start, and probes it.
+type Copy struct {
+	Service   string       `json:"service"`
+	Revision  int          `json:"revision"`
+	Readiness *model.Probe `json:"readiness,omitempty"`
+	Liveness  *model.Probe `json:"liveness,omitempty"`
+	// Ready is what the log has, and WasReady whether this attempt ever has been. A restarted agent goes on from there.
+	Ready    bool `json:"ready,omitempty"`
+	WasReady bool `json:"was_ready,omitempty"`
 }

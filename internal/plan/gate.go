@@ -38,6 +38,8 @@ func (g *gate) outBefore(opening cluster.Time) bool {
 	j := g.job
 	needs := j.Contract
 	switch preempts := j.Account != nil && *j.Account.Budget.Policy.Spec.Preemption; {
+	case j.Copy != nil:
+		return g.now.Add(*g.state.Settings.ReservationLead) < opening
 	case j.Timeout > 0 && g.now.Add(j.Timeout+j.Grace) <= opening:
 		return true
 	case !preempts && g.option.Reservation == "":

@@ -14,7 +14,7 @@ import (
 // passes reports whether a job may take what is held for another.
 func (p *Planner) passes(j, holder *cluster.Job) bool {
 	switch {
-	case holder == j || p.Outranks(j, holder):
+	case holder == j || j.Copy != nil || p.Outranks(j, holder):
 		return true
 	case j.Unbudgeted() && !holder.Unbudgeted():
 		// It yields at once.
@@ -29,9 +29,12 @@ func (p *Planner) passes(j, holder *cluster.Job) bool {
 	return false
 }
 
-// Outranks reports whether a job goes before another whatever either has waited: any
-// job before an unbudgeted one, and otherwise that of a queue with a higher priority.
+// Outranks reports whether a job goes before another whatever either has waited: a service's copy before
+// any other, any job before an unbudgeted one, and otherwise that of a queue with a higher priority.
 func (p *Planner) Outranks(j, other *cluster.Job) bool {
+	if (j.Copy == nil) != (other.Copy == nil) {
+		return j.Copy != nil
+	}
 	if j.Unbudgeted() != other.Unbudgeted() {
 		return other.Unbudgeted()
 	}
@@ -59,7 +62,7 @@ func defersTo(r *fairshare.Ranking, holder, j *cluster.Job) bool {
 
 // preemptible reports whether the job's attempts could ever be displaced by the other job, past their contract.
 func preemptible(j, by *cluster.Job) bool {
-	return j.Account != nil && by.Account != nil &&
+	return j.Copy == nil && j.Account != nil && by.Account != nil &&
 		j.Account.Budget.Policy == by.Account.Budget.Policy && *j.Account.Budget.Policy.Spec.Preemption
 }
 
@@ -169,7 +172,7 @@ func (p *Planner) prospectsByZone(j *cluster.Job, option int, asHolder bool) [][
 			zone, zones = len(zones), append(zones, nil)
 		}
 		for _, n := range m.Group.Nodes {
-			if n.Open() && gate.Bars(n) == fit.Fits && (n.HeldFor == nil || n.HeldFor == j || p.Outranks(j, n.HeldFor)) {
+			if n.Open() && gate.Bars(n) == fit.Fits && (n.HeldFor == nil || n.HeldFor == j || p.Outranks(j, n.HeldFor)) && p.besideCopies(n, m.Need) {
 				candidate, kept := p.prospectOf(&r, n, m.Need), zones[zone]
 				if len(kept) < r.nodes || p.compareProspects(candidate, kept[r.nodes-1]) < 0 {
 					at, _ := slices.BinarySearchFunc(kept, candidate, p.compareProspects)
@@ -179,6 +182,26 @@ func (p *Planner) prospectsByZone(j *cluster.Job, option int, asHolder bool) [][
 		}
 	}
 	return zones
+}
+
+// stays reports whether a task is a copy that no wait would see out of the way.
+func stays(task *cluster.Task) bool {
+	j := task.Attempt.Job
+	return j.Copy != nil && !j.Leaving()
+}
+
+// besideCopies reports whether a node would meet a need if only its copies were left on it. No other is worth holding.
+func (p *Planner) besideCopies(n *cluster.Node, need cluster.Need) bool {
+	if len(p.state.Services) == 0 || !slices.ContainsFunc(n.Tasks, stays) {
+		return true
+	}
+	p.room.Set(&n.Free)
+	for _, task := range n.Tasks {
+		if !stays(task) {
+			p.room.Release(&task.Slot)
+		}
+	}
+	return p.room.Meets(need)
 }
 
 // obstacle is a task on a node, and when it could be out of the way.
@@ -194,7 +217,7 @@ func (p *Planner) prospectOf(r *rights, n *cluster.Node, need cluster.Need) pros
 	room := p.roomWithout(r.job, n, nil)
 	p.obstacles = p.obstacles[:0]
 	for _, task := range n.Tasks {
-		if task.Attempt.Stop == nil {
+		if task.Attempt.Stop == nil && !stays(task) {
 			p.obstacles = append(p.obstacles, p.obstacleOf(r, task))
 		}
 	}

@@ -18,6 +18,7 @@ type Planner struct {
 	rankings map[*cluster.Policy]*fairshare.Ranking
 	demands  map[*cluster.Option]*Demand
 	orders   map[*cluster.Shape][]int
+	tallies  map[*cluster.Revision]*tally
 
 	// Scratch space, since a search visits every node.
 	room      cluster.Room
@@ -44,6 +45,9 @@ func (p *Planner) Ranking(policy *cluster.Policy) *fairshare.Ranking {
 
 // Refresh ranks again after a job has started, stopped or claimed.
 func (p *Planner) Refresh(j *cluster.Job) {
+	if j.Copy != nil && p.tallies[j.Copy.Revision] != nil {
+		p.tallies[j.Copy.Revision].move(j, p.state.CopyHost(j))
+	}
 	if j.Account != nil {
 		if r := p.rankings[j.Account.Budget.Policy]; r != nil {
 			r.Refresh(j.Account.Budget)
@@ -126,7 +130,7 @@ func (p *Planner) Decide(j *cluster.Job, preempt bool) *Plan {
 			}
 		}
 	}
-	if j.Account == nil {
+	if j.Account == nil && j.Copy == nil {
 		return nil
 	}
 	reach := nobody
@@ -148,7 +152,12 @@ func (p *Planner) CanMakeRoom(j *cluster.Job, option int) bool {
 
 // OnIdle places one option on devices that are available now, or returns nil.
 func (p *Planner) OnIdle(j *cluster.Job, option int) *Plan {
-	slots := fit.Place(p.state.Census, p.withinLimits(j, option, p.affordable(j, option)), j.Shape.Options[option].Count, p.Gate(j, option))
+	var slots []cluster.Slot
+	if matches, gate := p.withinLimits(j, option, p.affordable(j, option)), p.Gate(j, option); j.Copy != nil {
+		slots = p.placeCopy(j, matches, gate)
+	} else {
+		slots = fit.Place(p.state.Census, matches, j.Shape.Options[option].Count, gate)
+	}
 	if slots == nil {
 		return nil
 	}

@@ -25,6 +25,8 @@ const (
 	OwnGang Rule = "own_gang"
 	// Hold: the newcomer has a hold, and the victim backfilled it, or it is a gang whose team is under its allocation.
 	Hold Rule = "hold"
+	// Service: the newcomer is a copy of a service.
+	Service Rule = "service"
 )
 
 // takeBackAfter is how long a victim leaves alone the attempt that displaced it, however short that one's contract.
@@ -76,6 +78,8 @@ func (p *Planner) rightsOf(j *cluster.Job, option int, reach reach, holder bool)
 		r.pledge -= earmarked
 	}
 	switch {
+	case j.Copy != nil:
+		r.anyLeaf = Service
 	case p.Debug(j):
 		r.anyLeaf = DebugJob
 	case holder && o.Count > 1 && r.ranking.Against(r.leaf, -earmarked, r.leaf).Newcomer < 1:
@@ -103,7 +107,7 @@ func (r *rights) over(a *cluster.Attempt) Rule {
 func (r *rights) afterContract(a *cluster.Attempt) Rule {
 	victim := a.Job
 	switch {
-	case a.Stop != nil || r.reach == nobody:
+	case a.Stop != nil || r.reach == nobody || victim.Copy != nil:
 		return ""
 	case victim.Unbudgeted():
 		return Unbudgeted
@@ -112,6 +116,8 @@ func (r *rights) afterContract(a *cluster.Attempt) Rule {
 	}
 	own := victim.Account == r.job.Account
 	switch {
+	case r.anyLeaf == Service:
+		return Service
 	case !own && r.ranking.Against(r.leaf, r.pledge, victim.Account.Budget).Displaces():
 		return FairShare
 	case r.holder && slices.Contains(a.Backfilled, r.job.ID) && (overdue(r.job, r.now) || !defersTo(r.ranking, r.job, victim)):

@@ -24,6 +24,8 @@ type JobFilter struct {
 	Labels []string
 	// Array lists the children of that job, in every state. Without it, an array is listed as one job.
 	Array string
+	// Service lists the copies of that service. Without it, none are listed.
+	Service string
 	// PageSize is how many jobs to ask for at a time. The server has a default and a limit.
 	PageSize int
 }
@@ -68,7 +70,7 @@ func (c *Client) JobsPage(ctx context.Context, filter JobFilter, token string) (
 	query := queryOf(
 		"all", strconv.FormatBool(filter.All), "queue", filter.Queue, "user", filter.User, "name", filter.Name,
 		"state", string(filter.State), "limit", optional(filter.PageSize), "page", token,
-		"budget", filter.Budget, "definition", filter.Definition, "array", filter.Array,
+		"budget", filter.Budget, "definition", filter.Definition, "array", filter.Array, "service", filter.Service,
 	)
 	query["label"] = filter.Labels
 	return call[JobPage](ctx, c, get("/jobs", query))

@@ -55,7 +55,7 @@ const (
 
 // Cause is part of the data of every event that Berth publishes.
 type Cause struct {
-	// Actor is an authenticated user, "node:NAME", "service:matcher", "service:ledger" or "service:scaler".
+	// Actor is an authenticated user, "node:NAME", "service:matcher", "service:ledger", "service:placer" or "service:scaler".
 	Actor string `json:"actor"`
 }
 
@@ -183,7 +183,7 @@ type ResourceChange struct {
 	Cause
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Resource is set when it was applied. A job definition is without its environment.
+	// Resource is set when it was applied. A job definition or a service is without its environment.
 	Resource *model.Object `json:"resource,omitempty"`
 }
 

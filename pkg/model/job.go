@@ -133,6 +133,8 @@ type Job struct {
 	// Array is set for an array, which has no attempts of its own. ArrayIndex is set for one of its children.
 	Array      *ArrayStatus `json:"array,omitempty"`
 	ArrayIndex *int         `json:"array_index,omitempty"`
+	// Service is set for a job that runs one of its copies.
+	Service string `json:"service,omitempty"`
 	// Spec is the job as accepted: merged with its definition, with its parameters, queue, budget, contract and dependencies' ids filled in.
 	Spec JobSpec `json:"spec"`
 }

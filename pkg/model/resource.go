@@ -18,6 +18,7 @@ const (
 	KindJobDefinition = "JobDefinition"
 	KindConsumable    = "Consumable"
 	KindReservation   = "Reservation"
+	KindService       = "Service"
 )
 
 // Resource is a named piece of configuration: a pointer to one of StoredKinds, or a *Fleet.
@@ -30,12 +31,12 @@ type Resource interface {
 
 // StoredKinds lists the kinds of resource that a cluster stores, each before those that may name it.
 func StoredKinds() []string {
-	return []string{KindSettings, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition}
+	return []string{KindSettings, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition, KindService}
 }
 
 // NewResource returns an empty resource of the kind, in any letter case, or nil if there is no such kind.
 func NewResource(kind string) Resource {
-	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Fleet{}} {
+	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Service{}, &Fleet{}} {
 		if known, _ := empty.Identity(); strings.EqualFold(known, kind) {
 			return empty
 		}
@@ -89,6 +90,8 @@ type Change struct {
 	Name string `json:"name"`
 	// Result is "created", "updated" or "unchanged".
 	Result string `json:"result"`
-	// Revision is a job definition's latest.
+	// Revision is a job definition's latest, or a service's current one.
 	Revision int `json:"revision,omitempty"`
+	// Warnings say why a service's copies could not start even if nothing else ran.
+	Warnings []string `json:"warnings,omitempty"`
 }

@@ -3,8 +3,6 @@ package intake
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -36,7 +35,9 @@ func (s *server) handler() http.Handler {
 	s.routeLogs(api)
 	s.routeNodes(api)
 	s.routeResources(api)
+	s.routeServices(api)
 	s.routeEvents(api)
+	private.Handle("GET /metrics", s.metricsHandler())
 	serveOpenAPI(private, api)
 	private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { writeFailure(w, unrouted(private, w, r)) })
 
@@ -91,9 +92,10 @@ func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*cal
 
 func (s *server) authenticated(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		user, err := s.userOf(r)
+		user, err := bearer.User(s.Tokens, r)
 		if err != nil {
-			w.Header().Set("WWW-Authenticate", `Bearer realm="berth"`)
+			w.Header().Set("WWW-Authenticate", bearer.Challenge)
+			err = failf(http.StatusUnauthorized, "unauthorized", "%v", err)
 		} else {
 			err = s.awaitReady(r.Context())
 		}
@@ -103,20 +105,6 @@ func (s *server) authenticated(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, &caller{user, r, w})))
 	})
-}
-
-func (s *server) userOf(r *http.Request) (string, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return "", failf(http.StatusUnauthorized, "unauthorized", `a token is required: send "Authorization: Bearer TOKEN", with the token of your context.json`)
-	}
-	// Looking up the hash tells an observer of timing nothing about a token.
-	sum := sha256.Sum256([]byte(token))
-	user := s.Tokens[hex.EncodeToString(sum[:])]
-	if user == "" {
-		return "", failf(http.StatusUnauthorized, "unauthorized", "this cluster does not know the token")
-	}
-	return user, nil
 }
 
 // awaitReady holds a request that came just after a restart, rather than fail it.

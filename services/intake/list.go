@@ -35,6 +35,7 @@ type listInput struct {
 	Definition string   `query:"definition" doc:"name, or name:revision"`
 	Labels     []string `query:"label,explode" doc:"key=value, or key for any value. A job must have all."`
 	Array      string   `query:"array" doc:"List the children of this array, in every state. Without it, an array is listed as one job."`
+	Service    string   `query:"service" doc:"List the copies of this service. Without it, none are listed."`
 	State      string   `query:"state" enum:"blocked,queued,starting,running,stopping,succeeded,failed,cancelled"`
 	Limit      int      `query:"limit" default:"500" minimum:"1" maximum:"1000"`
 	Page       string   `query:"page" doc:"The next of the page before"`
@@ -113,7 +114,7 @@ func pageOfState(state *cluster.State, in *listInput, from cluster.JobID) (jobs 
 			next = id
 			return false
 		}
-		if job.Parent == nil && in.matches(job.User, job.Spec, job.State) {
+		if job.Parent == nil && job.ServiceName() == in.Service && in.matches(job.User, job.Spec, job.State) {
 			jobs = append(jobs, view.Job(job))
 		}
 		return true
@@ -145,7 +146,7 @@ func (s *server) pageOfArchive(ctx context.Context, in *listInput, through uint6
 		if err := json.Unmarshal(msg.Data(), &job); err != nil {
 			return corrupt("the archived job at "+msg.Subject(), err)
 		}
-		if in.matches(job.User, &job.Spec, job.State) {
+		if job.Service == in.Service && in.matches(job.User, &job.Spec, job.State) {
 			jobs = append(jobs, job)
 		}
 		return nil

@@ -3,12 +3,14 @@ package intake
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -53,18 +55,32 @@ func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]mod
 	if err != nil {
 		return nil, err
 	}
+	warnings := map[string][]string{}
 	w := &write{
 		proposal: &cluster.ApplyResources{Resources: objects},
 		check: func(state *cluster.State) *cluster.Refusal {
-			_, refusal := admit.Resources(state, now(state), objects)
+			_, refusal := admit.Resources(state, now(state), callerOf(ctx).user, objects)
 			return refusal
+		},
+		accepted: func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
+			for _, change := range receipt.Changes {
+				if service := state.Service(change.Name); change.Kind == model.KindService && service != nil {
+					warnings[change.Name] = view.Warnings(state.DraftCopy(service, "", state.Now))
+				}
+			}
 		},
 	}
 	if err := s.change(ctx, w, refused); err != nil {
 		return nil, err
 	}
 	if !w.receipt.Duplicate {
-		return resultOf(w.receipt.Changes, nil)
+		changes := slices.Clone(w.receipt.Changes)
+		for i, change := range changes {
+			if change.Kind == model.KindService {
+				changes[i].Warnings = warnings[change.Name]
+			}
+		}
+		return resultOf(changes, nil)
 	}
 	changes := make([]model.Change, len(objects))
 	for i, object := range objects {

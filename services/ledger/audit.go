@@ -22,6 +22,9 @@ type fact struct {
 // that the event's round is recorded. Only what can no longer change is read from it.
 func describe(s *cluster.State, record cluster.Record) fact {
 	cause := events.Cause{Actor: record.By}
+	if f, taken := describeService(s, cause, record.Event); taken {
+		return f
+	}
 	for _, family := range []func(*cluster.State, events.Cause, cluster.Event) fact{describeJob, describeAttempt, describeCluster, describeInstance} {
 		if f := family(s, cause, record.Event); f.eventType != "" {
 			return f
@@ -157,8 +160,12 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 	case *cluster.ResourceApplied:
 		kind, name := e.Resource.Identity()
 		shown := e.Resource
-		if definition, ok := shown.Resource.(*model.JobDefinition); ok {
-			bare := *definition
+		switch r := shown.Resource.(type) {
+		case *model.JobDefinition:
+			bare := *r
+			bare.Env, shown.Resource = nil, &bare
+		case *model.Service:
+			bare := *r
 			bare.Env, shown.Resource = nil, &bare
 		}
 		return resource(events.ResourceApplied, events.ResourceChange{Kind: kind, Name: name, Resource: &shown})

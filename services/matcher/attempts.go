@@ -26,7 +26,7 @@ func (c *Core) believed(task *cluster.Task, at cluster.Time) cluster.Time {
 }
 
 func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time, port int) {
-	if task := c.reported(node, id); task != nil && task.Started == 0 {
+	if task := c.reported(node, id); task != nil && task.Started == 0 && !delayed(task.Attempt.Job) {
 		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at), Port: port})
 	}
 }
@@ -76,6 +76,8 @@ func failure(task *cluster.Task) (cluster.Stop, bool) {
 		stop.Reason = because(model.ReasonExitCode, "%s was ended by %s (exit code %d)", who, exit.Signal, exit.Code)
 	case exit.Code != 0:
 		stop.Reason = because(model.ReasonExitCode, "%s exited with code %d", who, exit.Code)
+	case task.Attempt.Job.Copy != nil:
+		stop.Reason = because(model.ReasonExitCode, "%s exited with code 0, and a copy is meant to keep running", who)
 	default:
 		return stop, false
 	}
@@ -95,7 +97,11 @@ func (c *Core) settle(a *cluster.Attempt) {
 	if !a.AllEnded() {
 		return
 	}
-	c.emit(cluster.ByMatcher, &cluster.AttemptEnded{Attempt: a.ID, Completed: completedFirst(a)})
+	c.emit(cluster.ByMatcher, &cluster.AttemptEnded{Attempt: a.ID, Completed: a.Job.Copy == nil && completedFirst(a)})
+	if a.Job.Copy != nil {
+		c.settleCopy(a)
+		return
+	}
 	j, outcome := a.Job, a.Outcome()
 	ending := cluster.Ending{State: model.Failed}
 	if a.Stop != nil {

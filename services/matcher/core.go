@@ -32,6 +32,8 @@ type Core struct {
 	reservations      reservationBook
 	// idle has the attempts whose cards are all idle, in order of id.
 	idle []*cluster.Attempt
+	// assessed is the state's ServingVersion when the services were last assessed.
+	assessed uint64
 	// giveUpDue is when a waiting job may next have to be given up.
 	giveUpDue  cluster.Time
 	stuckSince map[cluster.CohortKey]cluster.Time
@@ -104,6 +106,7 @@ func (c *Core) decide() (wake cluster.Time) {
 	c.enforceTimeouts()
 	c.enforceCosts()
 	c.reclaimIdle()
+	c.timeCopies()
 	c.enforceDrains()
 	c.assignReservations()
 	c.enforceCaps()
@@ -122,6 +125,7 @@ func (c *Core) decide() (wake cluster.Time) {
 	// What has just started may have to leave for a reservation.
 	c.clearReserved()
 	c.noteWaiting()
+	c.assessServices()
 	return c.nextWake()
 }
 
@@ -131,6 +135,10 @@ func (c *Core) consider(proposal cluster.Proposal) {
 		c.answer(p)
 	case cluster.ScalerProposal:
 		c.considerScaling(p)
+	case cluster.PlacerProposal:
+		c.considerPlacing(p)
+	case *cluster.ReportReadiness:
+		c.probed(p)
 	case *cluster.JoinNode:
 		c.join(p)
 	case *cluster.ReportCondition:
@@ -179,7 +187,8 @@ func (c *Core) opensRoom(event cluster.Event) bool {
 		b := c.state.Budget(e.Policy, e.Spec.Budget)
 		return b != nil && b.Policy.Spec.HoldBack > 0 && b.Account.LiveJobs == 0
 	case *cluster.InstanceLaunched, *cluster.InstanceStopFailed, *cluster.JobWaiting, *cluster.RequestAnswered, *cluster.JobEarmarked,
-		*cluster.TaskStarted, *cluster.TaskMeasured, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced:
+		*cluster.TaskStarted, *cluster.TaskMeasured, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced,
+		*cluster.CopyProbed, *cluster.CopyReleased, *cluster.ServiceAssessed:
 		return false
 	case *cluster.JobSelected:
 		j := c.state.Job(e.Job)

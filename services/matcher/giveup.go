@@ -36,6 +36,9 @@ func (c *Core) giveUp() {
 	}
 	c.giveUpDue = cluster.Never
 	for _, line := range c.state.Lines {
+		if line.Copies {
+			continue // the placer decides what becomes of them
+		}
 		limit := c.state.Queues[line.Queue].MaxStuck
 		for _, cohort := range line.Cohorts {
 			first := cohort.First

@@ -15,7 +15,7 @@ const repickAfter = model.Duration(time.Minute)
 // jumpsLine reports whether a job has a hold that puts it before all others. Under
 // a policy only a gang's does: single nodes come free often enough to keep to the ranking.
 func jumpsLine(j *cluster.Job) bool {
-	return j.Hold != nil && !j.Unbudgeted() && (j.Account == nil || j.Gang())
+	return j.Hold != nil && j.Copy == nil && !j.Unbudgeted() && (j.Account == nil || j.Gang())
 }
 
 // serveHolders tries the holders that a test picks, oldest hold first.

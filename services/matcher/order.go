@@ -23,10 +23,29 @@ type groupKey struct {
 	policy   *cluster.Policy
 }
 
-// groups returns those of the unbudgeted lines, or of the others: highest priority first, then longest waiting.
-func (p *pass) groups(unbudgeted bool) (groups []group) {
+// class is the kind of work that a line has. Every line of one class is served before any of the next.
+type class int
+
+const (
+	copyClass class = iota
+	jobClass
+	unbudgetedClass
+)
+
+func classOf(line *cluster.Line) class {
+	switch {
+	case line.Copies:
+		return copyClass
+	case line.Unbudgeted:
+		return unbudgetedClass
+	}
+	return jobClass
+}
+
+// groups returns those of a class: highest priority first, then longest waiting.
+func (p *pass) groups(of class) (groups []group) {
 	for _, line := range p.state.Lines {
-		if line.Unbudgeted != unbudgeted {
+		if classOf(line) != of {
 			continue
 		}
 		key := groupKey{priority: p.state.Queues[line.Queue].Priority}

@@ -27,6 +27,10 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 			switch e := record.Event.(type) {
 			case *cluster.JobSelected:
 				note(l.tasksOf(e.AttemptID)[0])
+			case *cluster.CopyReleased:
+				if j := l.state.Job(e.Job); j != nil && j.Live() != nil {
+					note(j.Live().Tasks...)
+				}
 			case *cluster.TaskStarted:
 				if tasks := l.tasksOf(e.Task.AttemptID); e.Task.Rank == 0 && tasks != nil {
 					note(tasks[1:]...)
@@ -83,8 +87,7 @@ func (l *nodeLinks) sendAll(name string) {
 	if n := l.state.Nodes[name]; n != nil && !n.Lost {
 		orders.Agent, orders.Hardware, orders.Address, orders.Condition = n.Agent, &n.Hardware, n.Address, n.Condition
 		for _, task := range n.LiveTasks() {
-			// The other ranks wait for the port of rank 0.
-			if a := task.Attempt; task.ID.Rank == 0 || a.Tasks[0].Started != 0 || a.Stop != nil {
+			if !withheld(task) {
 				orders.Tasks = append(orders.Tasks, order(task))
 			}
 		}
@@ -105,12 +108,18 @@ func (l *nodeLinks) sendChanges(name string, tasks []*cluster.Task) {
 		case seen[task]:
 		case task.Ended != 0:
 			orders.Gone = append(orders.Gone, task.ID)
-		default:
+		case !withheld(task):
 			orders.Tasks = append(orders.Tasks, order(task))
 		}
 		seen[task] = true
 	}
 	l.send(name, orders)
+}
+
+// withheld reports whether a task's node is not to hear of it yet: the other ranks wait for the port of rank 0, and a copy for the end of its backoff.
+func withheld(task *cluster.Task) bool {
+	a := task.Attempt
+	return a.Stop == nil && (task.ID.Rank > 0 && a.Tasks[0].Started == 0 || delayed(a.Job))
 }
 
 func order(task *cluster.Task) nodelink.Task {
@@ -128,6 +137,12 @@ func order(task *cluster.Task) nodelink.Task {
 	}
 	if resources != nil {
 		t.GPUCompute = resources.GPUCompute
+	}
+	if c := a.Job.Copy; c != nil {
+		t.Copy = &nodelink.Copy{
+			Service: c.Service.Spec.Name, Revision: c.Revision.Number, Readiness: c.Revision.Spec.Readiness, Liveness: c.Revision.Spec.Liveness,
+			Ready: c.Ready(), WasReady: c.Ready() || c.UnreadySince > a.Placed,
+		}
 	}
 	if spec.Array != nil {
 		t.ArraySize = *spec.Array

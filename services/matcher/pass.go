@@ -44,7 +44,10 @@ func (c *Core) schedule() bool {
 	} else {
 		p.from = c.submitted[0].ID
 	}
-	groups := p.groups(false)
+	for _, g := range p.groups(copyClass) {
+		p.serve(g, false)
+	}
+	groups := p.groups(jobClass)
 	for i, g := range groups {
 		if full && (i == 0 || g.priority != groups[i-1].priority) {
 			p.serveHolders(func(j *cluster.Job) bool { return jumpsLine(j) && p.state.Queues[j.Spec.Queue].Priority == g.priority })
@@ -57,7 +60,7 @@ func (c *Core) schedule() bool {
 	if full {
 		p.serveHolders(func(j *cluster.Job) bool { return !jumpsLine(j) })
 	}
-	for _, g := range p.groups(true) {
+	for _, g := range p.groups(unbudgetedClass) {
 		p.serve(g, false)
 	}
 	return true

@@ -64,6 +64,9 @@ func (c *Core) preempt(p *cluster.Preempt) {
 
 func displaced(victim plan.Victim, by *model.Displacement) string {
 	text := fmt.Sprintf("displaced by job %s of %s", by.Job, by.User)
+	if victim.Rule == plan.Service {
+		return text + ", a copy of a service, after its contract"
+	}
 	if by.VictimRatio == nil {
 		return text + ", since unbudgeted work yields at once"
 	}

@@ -40,6 +40,19 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 			c.emit(p.User, &cluster.ResourceApplied{Resource: model.Object{Resource: adjusted}})
 		}
 		return cluster.Receipt{Refusal: refusal}
+	case *cluster.ScaleService:
+		scaled, refusal := admit.Scaling(c.state, c.now, p.User, p.Service, p.Copies)
+		if refusal == nil && *c.state.Service(p.Service).Spec.Copies != p.Copies {
+			c.emit(p.User, &cluster.ResourceApplied{Resource: model.Object{Resource: scaled}})
+		}
+		return cluster.Receipt{Refusal: refusal}
+	case *cluster.RollBackService:
+		target, refusal := admit.Rollback(c.state, c.now, p.User, p.Service, p.To)
+		if refusal == nil {
+			from := c.state.Service(p.Service).Current().Number
+			c.emit(p.User, &cluster.ServiceRolledBack{Service: p.Service, From: from, To: target.Number, Why: p.User + " asked for it"})
+		}
+		return cluster.Receipt{Refusal: refusal}
 	case *cluster.ResumeNode:
 		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.resume(p, n) })
 	case *cluster.RemoveNode:
@@ -71,7 +84,7 @@ func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
 }
 
 func (c *Core) applyResources(p *cluster.ApplyResources) cluster.Receipt {
-	objects, refusal := admit.Resources(c.state, c.now, p.Resources)
+	objects, refusal := admit.Resources(c.state, c.now, p.User, p.Resources)
 	if refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
 	}
@@ -89,6 +102,9 @@ func (c *Core) applyResources(p *cluster.ApplyResources) cluster.Receipt {
 			if change.Revision = definition.Revision; change.Result == "unchanged" {
 				change.Revision = c.state.Definition(name).Revision
 			}
+		}
+		if service, ok := object.Resource.(*model.Service); ok {
+			change.Revision = service.Revision
 		}
 		if receipt.Changes = append(receipt.Changes, change); change.Result != "unchanged" {
 			changed = append(changed, object)
@@ -129,6 +145,11 @@ func sameResource(stored, given model.Resource) bool {
 func (c *Core) deleteResource(p *cluster.DeleteResource) cluster.Receipt {
 	if refusal := admit.Deletion(c.state, p.Kind, p.Name); refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
+	}
+	if v := c.state.Service(p.Name); p.Kind == model.KindService {
+		for _, j := range slices.Clone(v.Copies) {
+			c.retireCopy(p.User, j, "its service was deleted")
+		}
 	}
 	c.emit(p.User, &cluster.ResourceDeleted{Kind: p.Kind, Name: p.Name})
 	c.findCaps()

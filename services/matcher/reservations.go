@@ -59,7 +59,7 @@ func (c *Core) clearReserved() {
 					continue
 				}
 				due := r.Start.Add(-a.Job.Grace)
-				if a.Job.Contract > 0 || a.Job.Account != nil {
+				if a.Job.Copy == nil && (a.Job.Contract > 0 || a.Job.Account != nil) {
 					due = max(due, a.ContractEnd())
 				}
 				if due > c.now {

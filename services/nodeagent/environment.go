@@ -33,6 +33,10 @@ func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink
 		devices[i] = strconv.Itoa(index)
 	}
 	torch, portVariables := torchEnvironment(node, task)
+	if task.Copy != nil {
+		// A task has one port, and a server that also used it to meet its workers would collide with itself.
+		torch, portVariables = nil, []string{"PORT"}
+	}
 	env = map[string]string{}
 	if task.Image == "" {
 		// In a container the paths and names of the host mean nothing.
@@ -51,6 +55,9 @@ func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink
 		env["BERTH_ARRAY_JOB_ID"] = task.ID.Job.Parent().String()
 		env["BERTH_ARRAY_INDEX"] = strconv.Itoa(index)
 		env["BERTH_ARRAY_SIZE"] = strconv.Itoa(task.ArraySize)
+	}
+	if c := task.Copy; c != nil {
+		env["BERTH_SERVICE"], env["BERTH_REVISION"], env["BERTH_ZONE"] = c.Service, strconv.Itoa(c.Revision), node.Zone
 	}
 	return env, portVariables
 }

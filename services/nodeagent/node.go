@@ -60,6 +60,9 @@ type node struct {
 	// reports has the tasks with news for the inbox, oldest first.
 	reports []*task
 	join    joining
+	// copies are the tasks that are probed, and probeNow tells of a new one.
+	copies   map[runner.Key]*probed
+	probeNow chan struct{}
 	// readers wait for a task to be heard of, to start or to end.
 	readers map[cluster.TaskID]map[chan struct{}]bool
 }
@@ -86,6 +89,7 @@ func newNode(a *agent, spec model.NodeSpec) *node {
 		agent: a, spec: spec, ownAddress: spec.Address != "", log: a.log.With().Str("node", spec.Name).Logger(),
 		beatNow: make(chan struct{}, 1), reportNow: make(chan struct{}, 1),
 		mark: runner.Mark{Node: spec.Name}, wantsFull: true, beatEvery: defaultHeartbeat,
+		copies: map[runner.Key]*probed{}, probeNow: make(chan struct{}, 1),
 		tasks: map[runner.Key]*task{}, readers: map[cluster.TaskID]map[chan struct{}]bool{},
 	}
 }

@@ -165,6 +165,7 @@ func (n *node) mustJoin() bool {
 
 // obey does what the orders say of one task.
 func (n *node) obey(ordered *nodelink.Task) {
+	defer n.noteCopy(ordered)
 	key, supervisor := n.key(ordered.ID), n.agent.runner
 	if t := n.tasks[key]; t != nil {
 		n.gpus.adopt(t, ordered)

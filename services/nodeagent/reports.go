@@ -86,7 +86,7 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 		// A card that cannot be read is out of service from the round in which its last task leaves.
 		n.gpus.settle()
 	}
-	proposals = slices.Concat(proposals, n.takeCondition(), n.gpus.takeUses())
+	proposals = slices.Concat(proposals, n.takeCondition(), n.gpus.takeUses(), n.takeReadiness())
 	if n.join.due && n.dropping == 0 {
 		n.join.due, n.join.sending = false, true
 		proposals = append(proposals, &cluster.JoinNode{Spec: n.spec, Agent: n.agent.id, Round: n.mark.Round, Condition: n.condition})

@@ -13,14 +13,19 @@ import (
 	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
+// DefaultGatewayListen is where the gateway to services is, unless it is told otherwise.
+const DefaultGatewayListen = "127.0.0.1:7471"
+
 // Server is server.yaml.
 type Server struct {
 	// NATS and PublicNATS are the URLs, with credentials, of the broker's internal and public accounts.
 	NATS       string `json:"nats"`
 	PublicNATS string `json:"public_nats"`
 	// Listen is intake's HTTP address.
-	Listen string  `json:"listen"`
-	Tokens []Token `json:"tokens"`
+	Listen string `json:"listen"`
+	// GatewayListen is the placer's. It is DefaultGatewayListen if left out.
+	GatewayListen string  `json:"gateway_listen,omitempty"`
+	Tokens        []Token `json:"tokens"`
 	// Provider is needed only by the scaler.
 	Provider *Provider `json:"provider,omitempty"`
 }
@@ -49,6 +54,9 @@ func (s *Server) Validate() model.Problems {
 	requireURL(&ps, "public_nats", s.PublicNATS)
 	if err := CheckLoopback(s.Listen); err != nil {
 		ps.Add("listen", "use an address such as 127.0.0.1:7470", "%s", err)
+	}
+	if err := CheckLoopback(s.GatewayListen); err != nil && s.GatewayListen != "" {
+		ps.Add("gateway_listen", "use an address such as "+DefaultGatewayListen, "%s", err)
 	}
 	for i, token := range s.Tokens {
 		if !userName.MatchString(token.User) {

@@ -9,6 +9,7 @@ import (
 	"github.com/berth-scheduler/berth/services/intake"
 	"github.com/berth-scheduler/berth/services/ledger"
 	"github.com/berth-scheduler/berth/services/matcher"
+	"github.com/berth-scheduler/berth/services/placer"
 	"github.com/berth-scheduler/berth/services/scaler"
 )
 
@@ -17,18 +18,28 @@ const (
 	Intake  = "intake"
 	Matcher = "matcher"
 	Ledger  = "ledger"
+	Placer  = "placer"
 	Scaler  = "scaler"
 )
 
 // RunIntake serves on the listener until ctx ends. ready may be nil.
 func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
-	tokens := map[string]string{}
-	for _, token := range s.Tokens {
-		tokens[token.SHA256] = token.User
-	}
 	return intake.Run(ctx, intake.Config{
-		NATS: s.NATS, PublicNATS: s.PublicNATS, Listener: listener, Tokens: tokens, Log: Named(log, Intake), Ready: ready,
+		NATS: s.NATS, PublicNATS: s.PublicNATS, Listener: listener, Tokens: s.users(), Log: Named(log, Intake), Ready: ready,
 	})
+}
+
+// RunPlacer serves the gateway on the listener until ctx ends. ready may be nil.
+func (s *Server) RunPlacer(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
+	return placer.Run(ctx, placer.Config{NATS: s.NATS, Listener: listener, Tokens: s.users(), Log: Named(log, Placer), Ready: ready})
+}
+
+func (s *Server) users() map[string]string {
+	users := map[string]string{}
+	for _, token := range s.Tokens {
+		users[token.SHA256] = token.User
+	}
+	return users
 }
 
 // RunMatcher runs a matcher until ctx ends.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -31,6 +32,7 @@ var stories = []story{
 	{"Waiting, with a reason", tellWaiting},
 	{"Events in and out", tellEvents},
 	{"Budgets, contracts and preemption", tellBudgets},
+	{"A service that survives the loss of a zone", tellZones},
 }
 
 const fleet = `nodes:
@@ -62,13 +64,19 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, cleanUp(dir)) }()
 
+	var agents sync.WaitGroup
+	defer agents.Wait()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	told := false
 	err = dev.Run(running, dev.Options{
-		DataDir: filepath.Join(dir, "data"), Listen: "127.0.0.1:0", NATSListen: "127.0.0.1:0", Nodes: nodes.Expand(), Log: options.Log,
+		DataDir: filepath.Join(dir, "data"), Listen: "127.0.0.1:0", NATSListen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
+		Nodes: nodes.Expand(), Log: options.Log,
 		Ready: func(ctx context.Context, access client.Context, contextFile string) error {
-			t := &tour{page: page{out: options.Out}, berth: client.New(access), access: access, dir: dir}
+			t := &tour{
+				page: page{out: options.Out}, berth: client.New(access), access: access, dir: dir,
+				agentFile: filepath.Join(filepath.Dir(contextFile), dev.AgentFile), lifetime: ctx, agents: &agents, log: options.Log,
+			}
 			defer t.berth.HTTP.CloseIdleConnections()
 			if err := t.tellAll(ctx); err != nil {
 				return err

@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/internal/manifest"
@@ -19,6 +22,11 @@ type tour struct {
 	access client.Context
 	// dir is for the stories' own files, and goes with the cluster.
 	dir string
+	// A story may start agents of its own, from agentFile. They run until lifetime ends.
+	agentFile string
+	lifetime  context.Context
+	agents    *sync.WaitGroup
+	log       zerolog.Logger
 }
 
 // submit sends the very document that it prints.

@@ -18,7 +18,7 @@ import (
 const (
 	ContextFile = "context.json"
 	serverFile  = "server.yaml"
-	agentFile   = "agent.yaml"
+	AgentFile   = "agent.yaml"
 	memoryFile  = "dev.json"
 	lockFile    = "dev.lock"
 	brokerDir   = "nats"
@@ -33,10 +33,11 @@ type memory struct {
 	Format    int           `json:"format"`
 	Token     string        `json:"token"`
 	Passwords bus.Passwords `json:"passwords"`
-	// Listen and NATSListen are the addresses last used, and Nodes the last fleet's.
-	Listen     string   `json:"listen"`
-	NATSListen string   `json:"nats_listen"`
-	Nodes      []string `json:"nodes"`
+	// Listen, NATSListen and GatewayListen are the addresses last used, and Nodes the last fleet's.
+	Listen        string   `json:"listen"`
+	NATSListen    string   `json:"nats_listen"`
+	GatewayListen string   `json:"gateway_listen,omitempty"`
+	Nodes         []string `json:"nodes"`
 }
 
 // dataDir is a data directory that this process has locked.

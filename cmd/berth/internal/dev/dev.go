@@ -31,9 +31,9 @@ const NodeAgent = "nodeagent"
 
 // Options set up a dev cluster.
 type Options struct {
-	DataDir            string
-	Listen, NATSListen string
-	Nodes              []model.NodeSpec
+	DataDir                           string
+	Listen, NATSListen, GatewayListen string
+	Nodes                             []model.NodeSpec
 	// RealGPUs gives the one node this machine's cards.
 	RealGPUs bool
 	// Without names the services to leave out.
@@ -65,6 +65,13 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer func() { _ = c.listener.Close() }()
 		c.memory.Listen = c.listener.Addr().String()
+	}
+	if c.runs(config.Placer) {
+		if c.gateway, err = net.Listen("tcp", again(options.GatewayListen, remembered.GatewayListen)); err != nil {
+			return fmt.Errorf("listen for the gateway (--gateway-listen sets the address): %w", err)
+		}
+		defer func() { _ = c.gateway.Close() }()
+		c.memory.GatewayListen = c.gateway.Addr().String()
 	}
 	c.broker, err = bus.StartBroker(bus.BrokerConfig{
 		StoreDir: dir.join(brokerDir), Listen: again(options.NATSListen, remembered.NATSListen),
@@ -100,10 +107,10 @@ func again(wanted, last string) string {
 
 type devCluster struct {
 	Options
-	dir      *dataDir
-	memory   memory
-	broker   *bus.Broker
-	listener net.Listener
+	dir               *dataDir
+	memory            memory
+	broker            *bus.Broker
+	listener, gateway net.Listener
 }
 
 // setUp creates the streams, and retires the nodes that have left the fleet before a matcher can place work on them.
@@ -143,7 +150,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 	}
 	defer c.suspendLocalNodes(ctx)
 	server := &config.Server{
-		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0",
+		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
 		Tokens: []config.Token{config.TokenOf(User, c.memory.Token)}, Provider: provider,
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -162,6 +169,10 @@ func (c *devCluster) serve(ctx context.Context) error {
 	if c.runs(config.Intake) {
 		ready := signal()
 		group.Go(func() error { return server.RunIntake(ctx, c.Log, c.listener, ready) })
+	}
+	if c.runs(config.Placer) {
+		ready := signal()
+		group.Go(func() error { return server.RunPlacer(ctx, c.Log, c.gateway, ready) })
 	}
 	if c.runs(NodeAgent) && len(c.Nodes) > 0 {
 		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Credentials: []string{c.dir.path}, Log: config.Named(c.Log, NodeAgent)}
@@ -203,12 +214,15 @@ func (c *devCluster) prepare(ctx context.Context, server *config.Server) (client
 	if c.listener != nil {
 		access.URL = "http://" + c.listener.Addr().String()
 	}
+	if c.gateway != nil {
+		access.GatewayURL = "http://" + c.gateway.Addr().String()
+	}
 	if c.Prepare != nil {
 		if err := c.Prepare(ctx, access); err != nil {
 			return access, err
 		}
 	}
-	return access, errors.Join(c.dir.write(serverFile, server, yaml.Marshal), c.dir.write(agentFile, config.Agent{NATS: c.broker.AgentURL()}, yaml.Marshal))
+	return access, errors.Join(c.dir.write(serverFile, server, yaml.Marshal), c.dir.write(AgentFile, config.Agent{NATS: c.broker.AgentURL()}, yaml.Marshal))
 }
 
 func (c *devCluster) announce(ctx context.Context, access client.Context) error {

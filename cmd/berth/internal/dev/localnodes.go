@@ -15,7 +15,7 @@ import (
 const providerPatience = time.Minute
 
 func (c *devCluster) localProvider() localprovider.Provider {
-	return localprovider.Provider{Dir: c.dir.join(providerDir), AgentConfig: c.dir.join(agentFile)}
+	return localprovider.Provider{Dir: c.dir.join(providerDir), AgentConfig: c.dir.join(AgentFile)}
 }
 
 func (c *devCluster) providerConfig() (*config.Provider, error) {

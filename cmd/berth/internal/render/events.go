@@ -67,7 +67,7 @@ func eventDetails(e *event.Event, wide bool) string {
 	return strings.Join(details, " ")
 }
 
-// briefValue gives a scalar, a list of names or numbers, or the gist of a reason, an array's status or hardware. For anything else it gives "".
+// briefValue gives a scalar, a list of names or numbers, counts by name, or the gist of a reason, an array's status or hardware. For anything else it gives "".
 func briefValue(raw json.RawMessage) string {
 	var value any
 	if json.Unmarshal(raw, &value) != nil {
@@ -80,6 +80,10 @@ func briefValue(raw json.RawMessage) string {
 		var array model.ArrayStatus
 		if json.Unmarshal(raw, &array) == nil && len(array.Counts) > 0 {
 			return strconv.Quote(childCounts(&array))
+		}
+		var zones map[string]int
+		if json.Unmarshal(raw, &zones) == nil {
+			return pairs(zones, ",")
 		}
 		code, _ := value["code"].(string)
 		instanceType, _ := value["instance_type"].(string)

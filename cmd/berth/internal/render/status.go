@@ -14,6 +14,7 @@ func Status(job model.Job, now time.Time) string {
 	var p page
 	p.linef("Job %s: %s", job.ID, job.State)
 	p.field("Name", job.Name)
+	p.field("Copy of", job.Service)
 	p.field("Reason", reasonText(job.Reason))
 	p.field("Exit code", optional(job.ExitCode))
 	p.array(job)

@@ -185,6 +185,9 @@ func (h *batchHistory) harm(n *cluster.Node) {
 
 func (h *batchHistory) windDown() {
 	h.ledger, h.provider.faults = &ledger.Core{}, nil
+	for _, service := range h.state.Services {
+		h.propose(&cluster.DeleteResource{Request: h.request("user"), Kind: model.KindService, Name: service.Spec.Name})
+	}
 	for _, id := range h.state.Jobs.Keys() {
 		h.propose(&cluster.CancelJob{Request: h.request("user"), Job: id.Parent()})
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 func (s *story) narrate(commit *cluster.Commit) {
@@ -23,6 +24,9 @@ func (s *story) narrate(commit *cluster.Commit) {
 
 func (s *story) nameOf(id cluster.JobID) string {
 	s.jobs[id] = s.state.Job(id)
+	if service := s.jobs[id].ServiceName(); service != "" {
+		return service + id.String()
+	}
 	if index, isChild := id.Index(); isChild {
 		return fmt.Sprintf("%s:%d", s.jobs[id].Spec.Name, index)
 	}
@@ -80,6 +84,9 @@ func (s *story) describe(event cluster.Event) (cluster.JobID, string) {
 			by, _ := cluster.ParseJobID(e.By.Job)
 			return e.Attempt.Job, fmt.Sprintf("is %s for %s (%s)", e.Outcome, s.nameOf(by), e.By.Rule)
 		}
+		if e.Reason.Code == model.ReasonRetired {
+			break // its end says as much
+		}
 		return e.Attempt.Job, fmt.Sprintf("is stopped: %s", e.Reason.Code)
 	case *cluster.JobFinished:
 		if e.Reason != nil {
@@ -87,7 +94,7 @@ func (s *story) describe(event cluster.Event) (cluster.JobID, string) {
 		}
 		return e.Job, string(e.State)
 	}
-	return 0, ""
+	return s.describeServing(event)
 }
 
 func slotsText(slots []cluster.Slot) string {

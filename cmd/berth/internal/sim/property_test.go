@@ -105,7 +105,7 @@ func TestInvariantsHoldThroughRandomHistories(t *testing.T) {
 		require.Zero(t, r.state.Undebited.Len(), "a ledger that is up debits everything")
 	})
 	// Checks on histories in which nothing happens would hold for any scheduler.
-	for _, happening := range []string{"fair_share", "unbudgeted", "debug_job", "job.held", "job.requeued", "budget.debited", "node.lost", "node.condition_changed"} {
+	for _, happening := range []string{"fair_share", "unbudgeted", "debug_job", "job.held", "job.requeued", "budget.debited", "node.lost", "node.condition_changed", "copy.probed"} {
 		require.NotZero(t, seen[happening], "no history had %s", happening)
 	}
 }
@@ -173,7 +173,7 @@ func (h *history) step() {
 	t := h.t
 	node := func() model.NodeSpec { return oneOf(t, "node", h.nodes...) }
 	// The draw favours small numbers, so they are spread over the actions.
-	switch action := rapid.IntRange(0, 1<<20).Draw(t, "action") * 7 % 43; {
+	switch action := rapid.IntRange(0, 1<<20).Draw(t, "action") * 7 % 46; {
 	case action < 18:
 		h.submit("user", drawJob(t), durationOf(t, "work", 3*time.Hour, 25*time.Minute, 61*time.Second, 0))
 	case action < 29:
@@ -196,6 +196,11 @@ func (h *history) step() {
 	case action < 38:
 		h.ledger = &ledger.Core{}
 		h.restart()
+	case action >= 43:
+		job := drawJob(t)
+		h.apply(&model.Service{Name: oneOf(t, "service", "chat", "embed"), Copies: new(rapid.IntRange(0, 3).Draw(t, "copies")), CopySpec: model.CopySpec{
+			Command: []string{oneOf(t, "program", "serve", "serve", "hang")}, Grace: job.Grace, Queue: job.Queue, Budget: job.Budget, Resources: job.Resources, Preferences: job.Preferences,
+		}})
 	case action >= 40:
 		n, condition := node(), model.Condition{NoSharing: oneOf(t, "no sharing", "", "", "MPS has failed")}
 		for gpu := range n.GPUs {

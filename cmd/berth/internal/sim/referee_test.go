@@ -25,6 +25,7 @@ type referee struct {
 	oracle   oracle
 	// provider is nil while no scaler is up.
 	provider *provider
+	servers  servers
 	onCommit func(*cluster.Commit)
 	// displaced counts how often each job was displaced at each instant.
 	displaced map[displacement]int
@@ -37,7 +38,7 @@ type displacement struct {
 
 func newReferee(t require.TestingT) *referee {
 	r := &referee{t: t, follower: cluster.New(), oracle: newOracle(), displaced: map[displacement]int{}}
-	r.world = newWorld(0, r.check)
+	r.world, r.servers.sick = newWorld(0, r.check), map[cluster.JobID]bool{}
 	return r
 }
 
@@ -76,6 +77,8 @@ func (r *referee) checkPreemptions(commit *cluster.Commit) {
 			for _, slot := range e.Slots {
 				require.True(r.t, r.state.Nodes[slot.Node].Open(), "job %s was placed on a closed node", e.Job)
 			}
+		case *cluster.CopyCreated:
+			r.work[e.Job] = forEver
 		case *cluster.JobClaimed:
 			claimedFor = append(claimedFor, e.Victims...)
 		case *cluster.AttemptStopping:
@@ -124,9 +127,10 @@ func (r *referee) checkVictim(a *cluster.Attempt, stop *cluster.Stop) {
 	j := a.Job
 	byDeadline := slices.ContainsFunc(a.Tasks, func(t *cluster.Task) bool { return t.Host.DrainDeadline <= r.now })
 	if code := stop.Reason.Code; j.Unbudgeted() || (code == model.ReasonDrained || code == model.ReasonSpotInterrupted) && byDeadline ||
-		code == model.ReasonReservation && j.Account == nil {
+		code == model.ReasonReservation && (j.Account == nil || j.Copy != nil) {
 		return
 	}
+	require.Nil(r.t, j.Copy, "copy %s was preempted", j.ID)
 	require.NotNil(r.t, j.Account, "job %s has no policy, and was preempted", j.ID)
 	require.NotZero(r.t, a.Started, "job %s was preempted before it started", j.ID)
 	require.GreaterOrEqual(r.t, r.now, a.Started.Add(*j.Spec.MinRuntime), "job %s was preempted inside its contract", j.ID)
@@ -201,23 +205,22 @@ func (r *referee) redeliver(stored ...[]byte) {
 	}
 }
 
-// scale lets the scaler and the matcher take turns until both are at rest.
-func (r *referee) scale() {
-	for turns := 0; turns == 0 || r.provider.act(r.world); turns++ {
-		require.Less(r.t, turns, 100, "the scaler and the matcher do not come to rest")
+// takeTurns lets the scaler, the placer and the matcher act until all are at rest, and returns when one next will.
+func (r *referee) takeTurns() cluster.Time {
+	for turns := 0; turns == 0 || r.provider != nil && r.provider.act(r.world) || r.servers.act(r.world); turns++ {
+		require.Less(r.t, turns, 100, "the scaler, the placer and the matcher do not come to rest")
 		require.NoError(r.t, r.settle())
 	}
+	if r.provider != nil {
+		return min(r.next(), r.servers.wake, r.provider.wake)
+	}
+	return min(r.next(), r.servers.wake)
 }
 
 // run lets time pass, through the end of its last instant.
 func (r *referee) run(d model.Duration) {
 	end := r.now.Add(d)
-	for r.provider != nil {
-		r.scale()
-		next := min(r.next(), r.provider.wake)
-		if next > end {
-			break
-		}
+	for next := r.takeTurns(); next <= end; next = r.takeTurns() {
 		require.NoError(r.t, r.runBefore(next))
 	}
 	require.NoError(r.t, r.runBefore(end))

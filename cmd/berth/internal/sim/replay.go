@@ -103,12 +103,15 @@ func (r *replay) setUp() error {
 		if err := r.world.settle(); err != nil {
 			return err
 		}
-		if _, refusal := admit.Resources(r.state, epoch, r.Resources); refusal != nil {
+		if _, refusal := admit.Resources(r.state, epoch, "sim", r.Resources); refusal != nil {
 			return refusal.Problems
 		}
 		r.world.propose(&cluster.ApplyResources{Request: r.world.request("sim"), Resources: r.Resources})
 	}
 	for _, object := range r.Resources {
+		if service, ok := object.Resource.(*model.Service); ok {
+			return model.Problems{{Path: "kind", Message: "the service " + service.Name + " cannot be simulated", Hint: "leave it out, and give its copies as jobs that last the whole replay"}}
+		}
 		if pool, ok := object.Resource.(*model.Pool); ok && pool.Type == model.ManagedPool {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the managed pool %q does not grow or shrink in the simulator; it has the nodes that the Fleet gives it", pool.Name))
 		}

@@ -151,7 +151,9 @@ func (s *story) do(command, rest string) {
 	case "redeliver": // the whole inbox so far
 		s.redeliver(slices.Clone(s.inbox)...)
 	default:
-		s.show(command, rest)
+		if !s.serve(command, rest) {
+			s.show(command, rest)
+		}
 	}
 }
 

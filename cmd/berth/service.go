@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func newScaleCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "scale SERVICE N",
+		Short: "Set a service's number of copies",
+		Long: `Set a service's number of copies. They are added to the emptiest zones and taken from the
+fullest, and none that stays is restarted. "berth get service" shows the progress.`,
+		Example: "  berth scale chat 9",
+		Args:    arguments(2, 2),
+	}
+	out := addOutputFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, args []string) error {
+		copies, err := strconv.Atoi(args[1])
+		if err != nil {
+			return usagef("%q is not a number of copies", args[1])
+		}
+		service, err := berth.Scale(cmd.Context(), serviceName(args[0]), copies)
+		return printChanged(cmd, out, service, err, func() string { return fmt.Sprintf("Service %s scaled to %d", service.Name, *service.Copies) })
+	})
+	return cmd
+}
+
+func newRollbackCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rollback SERVICE",
+		Short: "Return a service to an earlier revision",
+		Long: `Make an earlier revision of a service the current one: by default the last that has served and
+was not itself rolled back. Copies are replaced as in any update, and those of that revision stay.`,
+		Example: `  berth rollback chat
+  berth rollback chat --to 3`,
+		Args: arguments(1, 1),
+	}
+	to := cmd.Flags().Int("to", 0, "the `revision` to return to")
+	out := addOutputFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, args []string) error {
+		if cmd.Flags().Changed("to") && *to < 1 {
+			return usagef("revisions count from 1")
+		}
+		service, err := berth.RollBack(cmd.Context(), serviceName(args[0]), *to)
+		return printChanged(cmd, out, service, err, func() string {
+			return fmt.Sprintf("Service %s rolled back to revision %d", service.Name, service.Revision)
+		})
+	})
+	return cmd
+}
+
+// serviceName also takes the form in which lists and events name a service.
+func serviceName(text string) string { return strings.TrimPrefix(text, "service/") }
+
+func printChanged(cmd *cobra.Command, out *output, service *model.Service, err error, summary func() string) error {
+	switch {
+	case noteStored(cmd, cmd.Name(), err):
+		return nil
+	case err != nil:
+		return err
+	case out.json():
+		return render.JSON(cmd.OutOrStdout(), model.Object{Resource: service})
+	}
+	return printText(cmd, summary()+"\n")
+}
+
+// printResourceInFull is printResources, except that a service gets a page.
+func printResourceInFull(cmd *cobra.Command, objects []model.Object, out *output) error {
+	service, ok := objects[0].Resource.(*model.Service)
+	if !ok || out.quiet || out.noHeaders || out.format == formatYAML {
+		return printResources(cmd, objects, out)
+	}
+	if err := printText(cmd, render.Service(service, time.Now())); err != nil || len(service.Status.Copies) == 0 {
+		return err
+	}
+	if err := printText(cmd, "\n"); err != nil {
+		return err
+	}
+	return out.printTable(cmd, render.Copies(service.Status.Copies, out.wide()))
+}

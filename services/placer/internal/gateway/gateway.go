@@ -1,0 +1,177 @@
+// Package gateway passes HTTP requests on to the ready copies of services.
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	stdlog "log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/berth-scheduler/berth/internal/bearer"
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/explain"
+	"github.com/berth-scheduler/berth/pkg/client"
+)
+
+const (
+	// openWait holds a request that came just after a restart, rather than fail it.
+	openWait = 10 * time.Second
+	// reasonLife spares the state a survey for every request to a service that is down.
+	reasonLife = 250 * time.Millisecond
+)
+
+// Gateway serves /SERVICE/PATH.
+type Gateway struct {
+	*routes
+	tokens map[string]string
+	proxy  *httputil.ReverseProxy
+	// opened is closed once replica is set and has caught up.
+	opened  chan struct{}
+	replica *bus.Replica
+
+	reasonsMu sync.Mutex
+	reasons   map[string]string
+	reasoned  time.Time
+}
+
+// New returns a gateway that is yet to be opened.
+func New(tokens map[string]string, log zerolog.Logger) *Gateway {
+	g := &Gateway{routes: newRoutes(), tokens: tokens, opened: make(chan struct{})}
+	g.proxy = &httputil.ReverseProxy{
+		Rewrite: rewrite, Transport: newForwarder(g.routes), ModifyResponse: nameCopy, ErrorHandler: g.explainFailure,
+		FlushInterval: -1, BufferPool: &buffers{}, ErrorLog: stdlog.New(log, "", 0),
+	}
+	return g
+}
+
+// Open lets requests in. Follow must have been told of all that the replica has.
+func (g *Gateway) Open(replica *bus.Replica) {
+	g.replica = replica
+	close(g.opened)
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	user, err := bearer.User(g.tokens, r)
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", bearer.Challenge)
+		refuse(w, http.StatusUnauthorized, "unauthorized", "%v", err)
+		return
+	}
+	if !g.awaitOpen(r.Context()) {
+		refuse(w, http.StatusServiceUnavailable, "unavailable", "this gateway is still reaching the broker or reading the log")
+		return
+	}
+	x := &exchange{user: user}
+	x.service, x.path, _ = strings.Cut(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/")
+	if err := x.readBody(r); err != nil {
+		refuse(w, http.StatusBadRequest, "bad_request", "read the body: %v", err)
+		return
+	}
+	defer func() {
+		if x.endpoint != nil {
+			g.release(x.endpoint, false)
+		}
+	}()
+	g.proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+}
+
+func (g *Gateway) awaitOpen(ctx context.Context) bool {
+	select {
+	case <-g.opened:
+		return true
+	default:
+	}
+	select {
+	case <-g.opened:
+		return true
+	case <-ctx.Done():
+	case <-time.After(openWait):
+	}
+	return false
+}
+
+func rewrite(r *httputil.ProxyRequest) {
+	x := exchangeOf(r.In)
+	// It was part of a path that has been parsed.
+	path, _ := url.PathUnescape(x.path)
+	r.Out.URL, r.Out.Host = &url.URL{Scheme: "http", Path: "/" + path, RawPath: "/" + x.path, RawQuery: r.In.URL.RawQuery}, ""
+	r.SetXForwarded()
+	// The token would let the copy act as the caller.
+	r.Out.Header.Del("Authorization")
+	// The gateway has answered it, by reading the body.
+	r.Out.Header.Del("Expect")
+	r.Out.Header.Set("X-Forwarded-Prefix", "/"+x.service)
+	r.Out.Header.Set("X-Berth-User", x.user)
+}
+
+func nameCopy(response *http.Response) error {
+	response.Header.Set("X-Berth-Copy", exchangeOf(response.Request).endpoint.attempt.Job.String())
+	return nil
+}
+
+func (g *Gateway) explainFailure(w http.ResponseWriter, r *http.Request, err error) {
+	service := exchangeOf(r).service
+	switch _, unreachable := errors.AsType[unreachableError](err); {
+	case errors.Is(err, errNoService):
+		refuse(w, http.StatusNotFound, string(cluster.NotFound), "there is no service %q; the gateway serves /SERVICE/PATH", service)
+	case errors.Is(err, errNoCopy):
+		refuse(w, http.StatusServiceUnavailable, "no_ready_copy", "the service %s has no ready copy: %s", service, g.reason(service))
+	case unreachable:
+		refuse(w, http.StatusServiceUnavailable, "no_ready_copy", "no ready copy of the service %s takes connections: %v", service, err)
+	default:
+		refuse(w, http.StatusBadGateway, "copy_failed", "a copy of the service %s did not answer: %v", service, err)
+	}
+}
+
+// reason says why a service has no ready copy.
+func (g *Gateway) reason(name string) string {
+	g.reasonsMu.Lock()
+	defer g.reasonsMu.Unlock()
+	if time.Since(g.reasoned) > reasonLife {
+		g.reasons, g.reasoned = map[string]string{}, time.Now()
+	}
+	if g.reasons[name] == "" {
+		g.reasons[name] = "that has just changed"
+		g.replica.Read(func(s *cluster.State) {
+			if service := s.Service(name); service != nil {
+				if reason := explain.At(s, cluster.TimeOf(time.Now())).Service(service).Reason; reason != nil {
+					g.reasons[name] = reason.Message
+				}
+			}
+		})
+	}
+	return g.reasons[name]
+}
+
+func refuse(w http.ResponseWriter, status int, code, format string, args ...any) {
+	if w.Header().Set("Content-Type", "application/problem+json"); status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	w.WriteHeader(status)
+	// If this fails, the caller has gone.
+	_ = json.NewEncoder(w).Encode(client.Error{Status: status, Title: http.StatusText(status), Code: code, Detail: fmt.Sprintf(format, args...)})
+}
+
+// buffers spares each answer an allocation.
+type buffers struct{ pool sync.Pool }
+
+const bufferBytes = 32 << 10
+
+func (b *buffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferBytes]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferBytes)
+}
+
+func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferBytes]byte)(buffer)) }

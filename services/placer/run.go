@@ -1,0 +1,109 @@
+package placer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	stdlog "log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/services/placer/internal/gateway"
+)
+
+// shutdownGrace is how long the requests under way may go on once the placer is told to stop.
+const shutdownGrace = 10 * time.Second
+
+// Config sets up a placer.
+type Config struct {
+	// NATS is the URL of the broker's internal account, with credentials.
+	NATS string
+	// Listener takes the gateway's connections. Run closes it.
+	Listener net.Listener
+	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.
+	Tokens map[string]string
+	Log    zerolog.Logger
+	// Ready, if set, is called once, when the gateway has caught up with the log. It needs no matcher.
+	Ready func()
+}
+
+// Run serves the gateway, and plans whenever it has the lease. It returns nil when ctx ends.
+func Run(ctx context.Context, config Config) error {
+	if config.Listener == nil {
+		return errors.New("start the placer: its gateway has no listener")
+	}
+	front := gateway.New(config.Tokens, config.Log)
+	// The link to the broker outlasts the gateway, so that the requests under way still keep their copies from stopping.
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer unlink()
+		return serveGateway(running, config, front)
+	})
+	group.Go(func() error {
+		return bus.Serve(linked, config.NATS, "placer", config.Log, func(conn *bus.Conn) error { return follow(linked, conn, front, config.Ready) })
+	})
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("placer: %w", err)
+	}
+	return nil
+}
+
+func serveGateway(ctx context.Context, config Config, front *gateway.Gateway) error {
+	web := &http.Server{Handler: front, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(config.Log, "", 0)}
+	stopped := make(chan struct{})
+	defer context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+		defer cancel()
+		if web.Shutdown(grace) != nil {
+			_ = web.Close() // what is still open has had its time
+		}
+	})()
+	if err := web.Serve(config.Listener); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve the gateway: %w", err)
+	}
+	<-stopped
+	return nil
+}
+
+func follow(ctx context.Context, conn *bus.Conn, front *gateway.Gateway, ready func()) error {
+	replica, proposer := conn.Replica(), conn.PlacerProposer()
+	drains, err := watchDrains(ctx, conn)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := replica.CatchUp(ctx); err != nil {
+			return err
+		}
+		if front.Open(replica); ready != nil {
+			ready()
+		}
+		drains.report(ctx, front)
+		return nil
+	})
+	group.Go(func() error {
+		return conn.FollowAndLead(ctx, "placer", replica, func(s *cluster.State, _ *cluster.Commit) { front.Follow(s) }, func(ctx context.Context) error {
+			if err := replica.CatchUp(ctx); err != nil {
+				return err
+			}
+			conn.Log.Info().Msg("leading")
+			return proposer.KeepProposing(ctx, replica, drains.heard, func(s *cluster.State, now cluster.Time) ([]cluster.Proposal, cluster.Time) {
+				proposals, wake := Core{}.Decide(s, now)
+				if drained := drains.finished(s, time.Now()); len(drained) > 0 {
+					proposals = append(proposals, &cluster.ReportDrained{Jobs: drained})
+				}
+				return proposals, wake
+			})
+		})
+	})
+	return group.Wait()
+}

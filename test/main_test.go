@@ -7,4 +7,7 @@ import (
 	"github.com/berth-scheduler/berth/test/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	serveIfCopy()
+	harness.Main(m)
+}

@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 )
 
@@ -32,12 +31,12 @@ const maxImageLength = 512
 
 var (
 	// imageReference is [registry/]path[:tag][@digest]. The engine has the last word.
-	imageReference = regexp.MustCompile(`^((\[[0-9a-fA-F:]+\]|[A-Za-z0-9][A-Za-z0-9.-]*)(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
-	containerUser  = regexp.MustCompile(`^[\w][\w.-]{0,63}(:[\w][\w.-]{0,63})?$`)
+	imageReference = newPattern(`^((\[[0-9a-fA-F:]+\]|[A-Za-z0-9][A-Za-z0-9.-]*)(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$`)
+	containerUser  = newPattern(`^[\w][\w.-]{0,63}(:[\w][\w.-]{0,63})?$`)
 )
 
 func (j *JobSpec) checkContainer(ps *Problems) {
-	if j.Image != "" && (len(j.Image) > maxImageLength || !imageReference.MatchString(j.Image)) {
+	if j.Image != "" && (len(j.Image) > maxImageLength || !imageReference.matches(j.Image)) {
 		ps.Add("image", "give a lower-case name with an optional tag, as in trainer:1.4", "%q is not an image", j.Image)
 	}
 	c := j.Container
@@ -53,7 +52,7 @@ func (j *JobSpec) checkContainer(ps *Problems) {
 	for i, argument := range c.Entrypoint {
 		ps.checkText(fmt.Sprintf("container.entrypoint[%d]", i), argument)
 	}
-	if c.User != "" && !containerUser.MatchString(c.User) {
+	if c.User != "" && !containerUser.matches(c.User) {
 		ps.Add("container.user", "give a name or a uid, and optionally a group, as in 1000:1000", "%q is not a user", c.User)
 	}
 	ps.checkSize("container.shared_memory", c.SharedMemory)

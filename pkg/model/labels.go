@@ -2,7 +2,6 @@ package model
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 )
 
@@ -11,7 +10,7 @@ const (
 	maxLabelLength = 256
 )
 
-var labelKey = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/:@+-]{0,127}$`)
+var labelKey = newPattern(`^[A-Za-z0-9][A-Za-z0-9._/:@+-]{0,127}$`)
 
 // Labels are free text by key, on a job or a node.
 type Labels map[string]string
@@ -31,7 +30,7 @@ func (ps *Problems) checkLabels(path string, labels Labels) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if !labelKey.MatchString(key) {
+		if !labelKey.matches(key) {
 			ps.Add(path+"."+key, "use up to 128 letters, digits and . _ / : @ + -, starting with a letter or digit", "%q is not a valid key", key)
 		}
 		ps.checkText(path+"."+key, labels[key])

@@ -102,7 +102,7 @@ func (n NodeSpec) Validate() Problems {
 	ps.checkDottedName("instance_type", n.InstanceType)
 	ps.checkDottedName("zone", n.Zone)
 	ps.checkName("pool", n.Pool)
-	if _, err := netip.ParseAddr(n.Address); err != nil && n.Address != "" && !dottedName.MatchString(n.Address) {
+	if _, err := netip.ParseAddr(n.Address); err != nil && n.Address != "" && !dottedName.matches(n.Address) {
 		ps.Add("address", "give a host name or an IP address, with no port", "%q is not an address", n.Address)
 	}
 	n.checkAmounts(&ps)

@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -65,25 +64,25 @@ func (ps Problems) Under(prefix string) Problems {
 }
 
 // Names become parts of NATS subjects and of file names, so they hold no dot or slash.
-var resourceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+var resourceName = newPattern(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 
 func (ps *Problems) checkName(path, name string) {
 	const hint = "use up to 128 letters, digits, - and _, starting with a letter or digit"
 	if name == "" {
 		ps.Add(path, hint, "a name is required")
-	} else if !resourceName.MatchString(name) {
+	} else if !resourceName.matches(name) {
 		ps.Add(path, hint, "%q is not a valid name", name)
 	}
 }
 
 // Instance types, zones and hosts are often named with dots.
-var dottedName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+var dottedName = newPattern(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 
 func (ps *Problems) checkDottedName(path, name string) {
 	const hint = "use up to 128 letters, digits, dots, - and _, starting with a letter or digit"
 	if name == "" {
 		ps.Add(path, hint, "a value is required")
-	} else if !dottedName.MatchString(name) {
+	} else if !dottedName.matches(name) {
 		ps.Add(path, hint, "%q is not a valid name", name)
 	}
 }

@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,7 +74,7 @@ func matchesPrefix(pattern, text string) bool {
 
 var failureReasons = []ReasonCode{ReasonExitCode, ReasonStartFailed, ReasonOutOfMemory, ReasonGPUMemoryExceeded, ReasonTimeout, ReasonIdle}
 
-var exitCodePattern = regexp.MustCompile(`^(\d{1,3}(-\d{1,3})?|\d{0,3}\*)?$`)
+var exitCodePattern = newPattern(`^(\d{1,3}(-\d{1,3})?|\d{0,3}\*)?$`)
 
 func (r *Retry) check(ps *Problems) {
 	if r == nil {
@@ -91,7 +90,7 @@ func (r *Retry) check(ps *Problems) {
 	}
 	for i, rule := range r.Rules {
 		field := fmt.Sprintf("retry.rules[%d]", i)
-		if low, high, ok := rule.codeRange(); !exitCodePattern.MatchString(rule.ExitCode) || ok && (low > high || high > 255) {
+		if low, high, ok := rule.codeRange(); !exitCodePattern.matches(rule.ExitCode) || ok && (low > high || high > 255) {
 			ps.Add(field+".exit_code", "give a code up to 255, a range such as 1-5, or a prefix such as 13*", "%q matches no exit code", rule.ExitCode)
 		}
 		byReason := RetryRule{Reason: rule.Reason}

@@ -84,6 +84,8 @@ type Task struct {
 	// Shared means that the task is limited to its slot's share of one card, and to GPUCompute percent of it if that is set.
 	Shared     bool `json:"shared,omitempty"`
 	GPUCompute int  `json:"gpu_compute,omitempty"`
+	// NoCPULimit is set for a task with GPUs whose job names no cpus. Held to the default of one, it would starve its cards.
+	NoCPULimit bool `json:"no_cpu_limit,omitempty"`
 	// Use is what the log has, from which a restarted agent goes on.
 	Use *cluster.Use `json:"use,omitempty"`
 	// Copy is set for a copy of a service.

@@ -136,7 +136,7 @@ func order(task *cluster.Task) nodelink.Task {
 		resources = cmp.Or(spec.Preferences[a.Selection.Preference-1].Resources, resources)
 	}
 	if resources != nil {
-		t.GPUCompute = resources.GPUCompute
+		t.GPUCompute, t.NoCPULimit = resources.GPUCompute, resources.CPUs == nil && len(task.GPUs) > 0
 	}
 	if c := a.Job.Copy; c != nil {
 		t.Copy = &nodelink.Copy{

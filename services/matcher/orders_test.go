@@ -12,6 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus/bustest"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 func TestLargeOrdersAreSplitIntoNumberedParts(t *testing.T) {
@@ -54,4 +55,29 @@ func TestLargeOrdersAreSplitIntoNumberedParts(t *testing.T) {
 		assert.Equal(t, sent.Gone, gone)
 		assert.Equal(t, size.split, parts > 1)
 	}
+}
+
+func TestAnOrderHasTheLimitsOfTheChosenPreference(t *testing.T) {
+	state := cluster.New()
+	node := model.NodeSpec{Name: "n", Hardware: model.Hardware{
+		InstanceType: "g5", Zone: "a", Pool: model.DefaultPool, GPUs: 4, GPUMemory: model.GiB, CPUs: 8 * model.One,
+	}}
+	share := func(percent int) *model.Resources { return &model.Resources{GPUs: model.One / 2, GPUCompute: percent} }
+	jobs := []*model.JobSpec{
+		{Resources: share(10), Preferences: []model.Preference{{InstanceType: "absent"}, {InstanceType: "g5", Resources: share(20)}}},
+		{Resources: &model.Resources{GPUs: model.One, CPUs: new(model.One)}},
+		{},
+	}
+	for _, job := range jobs {
+		job.Command = []string{"run"}
+	}
+	_, _, err := NewCore(state).Round(1, Input{Proposals: []cluster.Proposal{&cluster.JoinNode{Spec: node, Agent: "agent"}, &cluster.SubmitJobs{Jobs: jobs}}})
+	require.NoError(t, err)
+
+	var got [][]any
+	for _, task := range state.Nodes["n"].Tasks {
+		ordered := order(task)
+		got = append(got, []any{ordered.Shared, ordered.GPUCompute, ordered.NoCPULimit})
+	}
+	assert.Equal(t, [][]any{{true, 20, true}, {false, 0, false}, {false, 0, false}}, got)
 }

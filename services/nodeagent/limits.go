@@ -43,7 +43,7 @@ func (l limiter) of(ordered *nodelink.Task) (limits cgroup.Limits) {
 	if ordered.Image == "" && !l.processes || ordered.Image != "" && !l.containers {
 		return limits
 	}
-	if limits.Memory = ordered.Slot.Memory; l.cpus {
+	if limits.Memory = ordered.Slot.Memory; l.cpus && !ordered.NoCPULimit {
 		limits.CPUs = ordered.Slot.CPUs
 	}
 	return limits

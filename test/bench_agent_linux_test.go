@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -13,12 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/test/internal/harness"
 	"github.com/berth-scheduler/berth/test/internal/standin"
 )
 
 // BenchmarkIdleAgent watches an agent with eight cards and the default settings. It has run a task, and so has a supervisor.
 func BenchmarkIdleAgent(b *testing.B) {
 	const window, maxMiB, maxPercent = 10 * time.Second, 50, 1
+	useInstalledBinary(b)
 	g := newGPUNode(b, standin.New(b, 8), "").start()
 	g.Await(g.submit("true", "--gpus", "8"), model.Succeeded)
 	pids := append(childrenOf(b, g.agent.PID()), g.agent.PID())
@@ -43,6 +46,16 @@ func BenchmarkIdleAgent(b *testing.B) {
 	require.Less(b, private+mapped, float64(maxMiB))
 	require.Positive(b, percent, "this kernel keeps no schedstat")
 	require.Less(b, percent, float64(maxPercent))
+}
+
+// useInstalledBinary runs a copy, as a node does. The linker leaves its output in huge pages of the
+// page cache, so a process that runs that very file maps 2 MiB for each page that it touches.
+func useInstalledBinary(b *testing.B) {
+	b.Helper()
+	linked, installed := harness.Binary, filepath.Join(b.TempDir(), "berth")
+	require.NoError(b, exec.Command("cp", linked, installed).Run())
+	harness.Binary = installed
+	b.Cleanup(func() { harness.Binary = linked })
 }
 
 func statusField(b *testing.B, pid int, name string) float64 {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -77,7 +78,10 @@ func (s *serving) openStream(gateway string) (id string, rest func() string) {
 	first, err := lines.ReadString('\n')
 	require.NoError(s.t, err)
 	return strings.TrimSpace(first), func() string {
-		data, _ := io.ReadAll(lines)
+		data, err := io.ReadAll(lines)
+		if err != nil {
+			return err.Error()
+		}
 		return string(data)
 	}
 }
@@ -111,7 +115,7 @@ func TestAStreamIsNotBufferedCountsAsLoadAndHoldsItsCopyThroughADrain(t *testing
 	assert.Contains(t, s.Await(endless, model.Cancelled).Reason.Message, "its drain has run out")
 }
 
-func TestARequestToAFrozenCopyIsRetriedOnceTheCopyHasEnded(t *testing.T) {
+func TestWhenAFrozenCopyIsLostItsRequestsAreRetriedAndItsStreamsCut(t *testing.T) {
 	t.Parallel()
 	s := startServing(t, zoneFleet("a"))
 	dataDir := harness.ScratchDir(t)
@@ -123,16 +127,27 @@ func TestARequestToAFrozenCopyIsRetriedOnceTheCopyHasEnded(t *testing.T) {
 		frozen, _ = s.ask(s.Context.GatewayURL, "/", "")
 		return frozen.Zone == "b"
 	})
+	var rest func() string
+	for id := ""; id != frozen.Copy; {
+		if id, rest = s.openStream(s.Context.GatewayURL); id != frozen.Copy {
+			s.work.Touch("finish-" + id)
+			rest()
+		}
+	}
 	agent.Kill()
 	require.NoError(t, syscall.Kill(frozen.PID, syscall.SIGSTOP))
 	s.MustApply("{kind: Settings, node_lease: 4s}")
-	// The copies take turns, so one of the two is sent to the frozen one, whose kernel still takes connections.
-	for range 2 {
-		seen, err := s.ask(s.Context.GatewayURL, "/", "a prompt")
-		require.NoError(t, err)
-		assert.Equal(t, "a", seen.Zone)
+	// The other copy is soon the busier, and the frozen one's kernel still takes connections.
+	var callers sync.WaitGroup
+	for range 6 {
+		callers.Go(func() {
+			seen, err := s.ask(s.Context.GatewayURL, "/?ms=500", "a prompt")
+			assert.NoError(t, err)
+			assert.Equal(t, "a", seen.Zone)
+		})
 	}
-	assert.Equal(t, model.Failed, s.Job(frozen.Copy).State)
+	callers.Wait()
+	assert.Equal(t, "unexpected EOF", rest())
 }
 
 func TestCopiesGoOnWithoutAPlacerAndAStandbyTakesOver(t *testing.T) {

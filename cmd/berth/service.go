@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/pkg/client"
@@ -22,6 +24,12 @@ fullest, and none that stays is restarted. "berth get service" shows the progres
 		Example: "  berth scale chat 9",
 		Args:    arguments(2, 2),
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && strings.Trim(unknown.GetSpecifiedName(), "0123456789") == "" {
+			return errors.New("the number of copies cannot be negative")
+		}
+		return err
+	})
 	out := addOutputFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, args []string) error {
 		copies, err := strconv.Atoi(args[1])

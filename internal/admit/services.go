@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
-	"github.com/berth-scheduler/berth/internal/spread"
+	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -61,7 +61,7 @@ func (b *batch) checkService(ps *model.Problems, service *model.Service) {
 	}
 	stored, queue := b.state.Service(service.Name), b.after.Queues[service.Queue]
 	// A new service may wait for its nodes. A working one must not be replaced by one that cannot run.
-	_, suits := spread.Rate(b.state, job.Spec, queue, model.MeterGPUs)
+	_, suits := plan.CopyRate(b.state, job.Spec, queue, model.MeterGPUs)
 	if !suits && stored != nil && stored.Current().Number != service.Revision && slices.ContainsFunc(stored.Revisions, func(r *cluster.Revision) bool { return r.Served }) {
 		ps.Add(hardwareField(service), `ask for less, or add the nodes first; "berth nodes" lists them`, "no node that the cluster has, or could start, suits such a copy")
 	}
@@ -84,7 +84,7 @@ func (b *batch) checkAllocation(ps *model.Problems, service *model.Service, budg
 		if queue == nil || b.after.Budget(queue.Policy, spec.Budget) != budget {
 			return 0
 		}
-		rate, _ := spread.Rate(b.state, spec.Job(), queue, budget.Policy.Spec.Meter)
+		rate, _ := plan.CopyRate(b.state, spec.Job(), queue, budget.Policy.Spec.Meter)
 		return rate * model.Milli(*spec.Copies)
 	}
 	own, others := charged(service), model.Milli(0)
@@ -100,7 +100,7 @@ func (b *batch) checkAllocation(ps *model.Problems, service *model.Service, budg
 			others += charged(other)
 		}
 	}
-	allocation := spread.Allocation(b.state, budget, slices.Collect(maps.Values(b.after.Queues)))
+	allocation := plan.Allocation(b.state, budget, slices.Collect(maps.Values(b.after.Queues)))
 	if own == 0 || own+others <= allocation {
 		return
 	}
@@ -149,7 +149,10 @@ func Scaling(s *cluster.State, now cluster.Time, user, name string, copies int) 
 		return nil, noService(s, name)
 	}
 	scaled := *v.Spec
-	scaled.Copies = &copies
+	if scaled.Copies = &copies; copies >= 0 && copies <= *v.Spec.Copies {
+		// Whatever has changed around it, a service may shrink.
+		return &scaled, nil
+	}
 	return &scaled, readmit(s, now, user, &scaled)
 }
 
@@ -176,6 +179,6 @@ func Rollback(s *cluster.State, now cluster.Time, user, name string, number int)
 		return nil, cluster.Refuse(cluster.Invalid, "to", "apply the service with what there is now", "%v", err)
 	}
 	restored := *v.Spec
-	restored.CopySpec, restored.Revision = target.Spec, target.Number
+	restored.CopySpec, restored.Revision, restored.Copies = target.Spec, target.Number, new(target.Copies)
 	return target, readmit(s, now, user, &restored)
 }

@@ -18,7 +18,9 @@ type Account struct {
 	DebugContracts Meter
 	Debited        model.GPUTime
 	LiveJobs       int
-	RunningGPUs    model.Milli
+	// CopyRate is what the live attempts of copies are charged. Only a leaf has it.
+	CopyRate    model.Milli
+	RunningGPUs model.Milli
 	// ExposedAttempts are past their contract and not stopping. They have ExposedGPUs, charged at ExposedRate.
 	ExposedAttempts          int
 	ExposedGPUs, ExposedRate model.Milli

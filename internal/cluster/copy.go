@@ -19,6 +19,8 @@ type Copy struct {
 	// UnreadySince is when it was first placed, or last stopped being ready. Unready is its agent's last word on why.
 	UnreadySince Time
 	Unready      string
+	// Served is set once it has been ready.
+	Served bool
 	// Steady is set if it was ready for long before it last stopped being so.
 	Steady bool
 	// Failures counts its exits since it was last steady.
@@ -116,7 +118,14 @@ func (s *State) copyPlaced(j *Job) {
 		if c.Unready = ""; c.UnreadySince == 0 {
 			c.UnreadySince = s.Now
 		}
+		j.Live().countCopy(1)
 		s.touch(c.Service)
+	}
+}
+
+func (a *Attempt) countCopy(sign model.Milli) {
+	if j := a.Job; j.Copy != nil && j.Account != nil {
+		j.Account.CopyRate += sign * a.Rate
 	}
 }
 

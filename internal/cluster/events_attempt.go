@@ -232,6 +232,7 @@ func (e *AttemptEnded) apply(s *State, _ string) error {
 		}
 	}
 	a.Draws.count(-1, 0)
+	a.countCopy(-1)
 	a.Job.Spent = min(a.Job.Spent+Spend(a.Selection.PricePerHour, a.Ended.Sub(a.Placed)), mostMoney)
 	s.childHolds(a.Job, -1)
 	a.Job.Ran += a.Ended.Sub(a.Placed)

@@ -54,7 +54,7 @@ type CopyProbed struct {
 func (e *CopyProbed) apply(s *State, _ string) error {
 	return s.changeCopy(e.Job, func(_ *Job, c *Copy) {
 		if c.Unready = e.Detail; e.Ready {
-			c.ReadySince, c.Revision.Served = s.Now, true
+			c.ReadySince, c.Served, c.Revision.Served = s.Now, true, true
 		} else {
 			c.withdraw(s.Now)
 		}

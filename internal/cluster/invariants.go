@@ -104,6 +104,7 @@ func (c *checker) checkJob(j *Job) {
 }
 
 func (c *checker) checkCopies() {
+	rates := map[*Account]model.Milli{}
 	for _, j := range c.state.Jobs.Values() {
 		if replica := j.Copy; replica != nil {
 			running := j.State == model.Running
@@ -112,7 +113,13 @@ func (c *checker) checkCopies() {
 			c.require(slices.Contains(c.state.DrainingCopies, j) == (running && replica.Drain != nil), "copy %s is wrongly listed as draining, or not", j.ID)
 			c.require(slices.Contains(c.state.DelayedCopies, j) == (replica.StartAfter != 0), "copy %s is wrongly listed as delayed, or not", j.ID)
 			c.require(replica.Zone == "" || j.Live() == nil || j.CopyNode().Zone == replica.Zone, "copy %s is outside its zone", j.ID)
+			if a := j.Live(); a != nil {
+				rates[j.Account] += a.Rate
+			}
 		}
+	}
+	for account := range c.accounts {
+		c.require(account.CopyRate == rates[account], "account %s has lost count of its copies", account.Path)
 	}
 }
 

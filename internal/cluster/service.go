@@ -51,6 +51,8 @@ type Revision struct {
 	Number int
 	Spec   model.CopySpec
 	Job    *model.JobSpec
+	// Copies is the number that it was applied with, or that the service has been scaled to since.
+	Copies int
 	// User applied it, and Policy is the one that its budget belongs to.
 	User, Policy string
 	// Served is set once a copy has been ready, and Rejected once it has been rolled back from.
@@ -153,9 +155,15 @@ func (s *State) setService(spec *model.Service, user string) error {
 		r = &Revision{Number: spec.Revision, Spec: spec.CopySpec, Job: spec.Job(), User: user, Policy: queue.Policy}
 		v.lastRevision = max(v.lastRevision, r.Number)
 	}
-	if v.Spec = spec.WithDefaults(); len(v.Revisions) == 0 || r != v.Current() {
+	switch v.Spec = spec.WithDefaults(); {
+	case len(v.Revisions) == 0 || r != v.Current():
+		r.Copies = *v.Spec.Copies
 		v.makeCurrent(r)
 		v.OnTrial, v.Rollback = v.Fallback() != nil, nil
+	case r.Copies != *v.Spec.Copies:
+		for _, kept := range v.Revisions {
+			kept.Copies = *v.Spec.Copies
+		}
 	}
 	s.touch(v)
 	return nil
@@ -163,7 +171,7 @@ func (s *State) setService(spec *model.Service, user string) error {
 
 func (v *Service) makeCurrent(r *Revision) {
 	spec := *v.Spec
-	spec.CopySpec, spec.Revision = r.Spec, r.Number
+	spec.CopySpec, spec.Revision, spec.Copies = r.Spec, r.Number, new(r.Copies)
 	v.Spec, v.Revisions, r.Rejected = &spec, append(without(v.Revisions, r), r), false
 	_, v.ReadyBefore = v.ReadyByZone()
 	old, fallback := v.Revisions[:max(len(v.Revisions)-keptRevisions, 0)], v.Fallback()

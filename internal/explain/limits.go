@@ -25,6 +25,9 @@ func (v *View) barReason(j *cluster.Job, option int) *model.Reason {
 		return because(model.ReasonAfter, "it is not tried before the job has waited %s", o.After)
 	case bar == plan.ReservationAhead:
 		return because(model.ReasonReservation, "the reservation %s opens at %s", o.Reservation, instant(r.Start))
+	case bar == plan.Overdrawn:
+		held, allocation, _ := v.planner.Overdraft(j, option)
+		return because(model.ReasonBudget, "the copies that %s pays for, old and stopping ones too, hold %s of its allocation of %s", j.Account.Path, held, allocation)
 	case bar == plan.Unbarred:
 		return nil
 	case r != nil && r.End > v.now:

@@ -129,6 +129,9 @@ func neverFits(s *fit.Survey) string {
 	if len(o.GPUModels) > 0 {
 		kind += " with " + strings.Join(o.GPUModels, " or ")
 	}
+	if o.Zone != "" {
+		kind += " in zone " + o.Zone
+	}
 	const asked = "%v requested per node, but the largest %s has %v"
 	cards := int((max(o.GPUs, min(model.Milli(o.GPUMemory), 1)) + model.One - 1) / model.One)
 	nodes := 0

@@ -56,7 +56,7 @@ func (p *Planner) CopyZones(j *cluster.Job) []string {
 
 // ZoneRoom is how many more copies of a service a zone could take.
 type ZoneRoom struct {
-	// Idle counts those that would displace nobody, and need no new node.
+	// Idle counts those that could start at once.
 	Idle, All int
 	// Settled is when the first of the nodes with room, or else of all that suit, has been back for long enough to move copies to.
 	Settled cluster.Time
@@ -64,12 +64,7 @@ type ZoneRoom struct {
 
 // CopyRoom measures each zone for a drafted copy. The devices of its service's draining copies count as free.
 func (p *Planner) CopyRoom(j *cluster.Job) map[string]ZoneRoom {
-	reach := anyAllowed
-	if p.state.LedgerSilent() {
-		reach = nobody
-	}
-	// Every option of a copy has the same rights and the same gate.
-	r, gate := p.rightsOf(j, 0, reach, false), p.Gate(j, 0)
+	r, gate := p.copyRights(j), p.Gate(j, 0)
 	needs := map[*cluster.Group][]cluster.Need{}
 	for option := range j.Shape.Options {
 		for _, m := range p.affordable(j, option) {
@@ -90,7 +85,9 @@ func (p *Planner) CopyRoom(j *cluster.Job) map[string]ZoneRoom {
 			if !n.Open() || gate.Bars(n) != fit.Fits {
 				continue
 			}
-			idle, all := p.copiesOn(&r, n, needs)
+			p.room.Set(&n.Available)
+			idle := p.fillWith(needs)
+			all := max(idle, p.copiesOn(&r, n, needs, nil))
 			settled := n.SettledAt(settle)
 			if room.Idle, room.All, room.Settled = room.Idle+idle, room.All+all, min(room.Settled, settled); all > 0 {
 				withRoom = min(withRoom, settled)
@@ -110,29 +107,46 @@ func (p *Planner) CopyRoom(j *cluster.Job) map[string]ZoneRoom {
 	return rooms
 }
 
-func (p *Planner) copiesOn(r *rights, n *cluster.Node, needs []cluster.Need) (idle, all int) {
-	count := func(displacing bool) (copies int, displaced bool) {
-		p.room.Set(&n.Settled)
-		for _, task := range n.Tasks {
-			a := task.Attempt
-			if c := a.Job.Copy; c != nil && c.Service == r.job.Copy.Service && c.Drain != nil && a.Stop == nil {
-				p.room.Release(&task.Slot)
-			} else if r.over(a) != "" {
-				if displaced = true; displacing {
-					p.room.Release(&task.Slot)
-				}
+func (p *Planner) fillWith(needs []cluster.Need) (copies int) {
+	for _, need := range needs {
+		copies += fill(&p.room, need)
+	}
+	return copies
+}
+
+// copiesOn counts the copies that a node could take once its stopping attempts, those that they may
+// displace, their service's draining copies and some further ones had left.
+func (p *Planner) copiesOn(r *rights, n *cluster.Node, needs []cluster.Need, leaving []*cluster.Job) int {
+	p.room.Set(&n.Settled)
+	for _, task := range n.Tasks {
+		a := task.Attempt
+		own := a.Job.Copy != nil && a.Job.Copy.Service == r.job.Copy.Service && a.Stop == nil
+		if own && (a.Job.Copy.Drain != nil || slices.Contains(leaving, a.Job)) || r.over(a) != "" {
+			p.room.Release(&task.Slot)
+		}
+	}
+	return p.fillWith(needs)
+}
+
+// copyRights are the same for every option of a copy.
+func (p *Planner) copyRights(j *cluster.Job) rights {
+	if p.state.LedgerSilent() {
+		return p.rightsOf(j, 0, nobody, false)
+	}
+	return p.rightsOf(j, 0, anyAllowed, false)
+}
+
+// FitsInPlaceOf reports whether a drafted copy would fit on a node if some of its service's copies left.
+func (p *Planner) FitsInPlaceOf(j *cluster.Job, n *cluster.Node, leaving []*cluster.Job) bool {
+	var needs []cluster.Need
+	for option := range j.Shape.Options {
+		for _, m := range p.Demand(j, option).Matches {
+			if m.Group == n.Group {
+				needs = append(needs, m.Need)
 			}
 		}
-		for _, need := range needs {
-			copies += fill(&p.room, need)
-		}
-		return copies, displaced
 	}
-	idle, anyone := count(false)
-	if all = idle; anyone {
-		all, _ = count(true)
-	}
-	return idle, max(idle, all)
+	return p.copiesOn(new(p.copyRights(j)), n, needs, leaving) > 0
 }
 
 // addGrowth counts the nodes that are on their way, and those that a managed pool could still start. A pool

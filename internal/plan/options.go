@@ -79,6 +79,8 @@ const (
 	ReservationAhead
 	// TooEarly: the job has not waited for its after.
 	TooEarly
+	// Overdrawn: it is a copy, and its budget's copies hold all of the allocation.
+	Overdrawn
 )
 
 // Barred returns the first bar that an option meets.
@@ -100,6 +102,11 @@ func (p *Planner) Barred(j *cluster.Job, option int) Bar {
 	}
 	if o.After > j.Waited {
 		return TooEarly
+	}
+	if j.Copy != nil {
+		if _, _, over := p.Overdraft(j, option); over {
+			return Overdrawn
+		}
 	}
 	return Unbarred
 }

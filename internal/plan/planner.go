@@ -13,12 +13,13 @@ import (
 // Planner answers for one state at one instant. Its nodes and policies must not
 // change meanwhile; after a change to a job's account, call Refresh.
 type Planner struct {
-	state    *cluster.State
-	now      cluster.Time
-	rankings map[*cluster.Policy]*fairshare.Ranking
-	demands  map[*cluster.Option]*Demand
-	orders   map[*cluster.Shape][]int
-	tallies  map[*cluster.Revision]*tally
+	state       *cluster.State
+	now         cluster.Time
+	rankings    map[*cluster.Policy]*fairshare.Ranking
+	demands     map[*cluster.Option]*Demand
+	orders      map[*cluster.Shape][]int
+	allocations map[*cluster.Budget]model.Milli
+	tallies     map[*cluster.Revision]*tally
 
 	// Scratch space, since a search visits every node.
 	room      cluster.Room

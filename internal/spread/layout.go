@@ -49,10 +49,12 @@ type layout struct {
 	outdated, leaving bool
 	// whyOld says why each old copy is to be replaced.
 	whyOld map[*cluster.Job]string
+	// evacuees are the old copies whose node has to be emptied.
+	evacuees map[*cluster.Job]bool
 }
 
 func (d *decision) survey() {
-	d.whyOld = map[*cluster.Job]string{}
+	d.whyOld, d.evacuees = map[*cluster.Job]string{}, map[*cluster.Job]bool{}
 	for _, name := range d.planner.CopyZones(d.draft) {
 		d.zones = append(d.zones, &zone{name: name, open: true})
 	}
@@ -71,6 +73,9 @@ func (d *decision) survey() {
 			d.zones = slices.Insert(d.zones, at, &zone{name: n.Zone})
 		}
 		why, from := d.planner.MustLeave(n)
+		if why != "" {
+			d.evacuees[j] = true
+		}
 		if d.wakeBy(from); j.Copy.Revision != d.service.Current() {
 			why, d.outdated = d.replacedBy(), true
 		}
@@ -128,21 +133,25 @@ func first(a, b bool) int {
 	return 1
 }
 
-// allReady reports whether every copy that stays is ready, and since when.
-func (l *layout) allReady() (ready bool, since cluster.Time) {
+// readiness counts the copies that stay and have yet to be ready, and those that no longer are. It also gives when the last of the others became so.
+func (l *layout) readiness() (starting, ailing int, since cluster.Time) {
 	for _, z := range l.zones {
 		for _, j := range z.kept {
-			if !j.Copy.Ready() {
-				return false, 0
+			switch c := j.Copy; {
+			case c.Ready():
+				since = max(since, c.ReadySince)
+			case c.Served:
+				ailing++
+			default:
+				starting++
 			}
-			since = max(since, j.Copy.ReadySince)
 		}
 	}
-	return true, since
+	return starting, ailing, since
 }
 
-// leastNeeded picks the copy of a zone to stop: one that is not ready; then one from
-// the node that has most, or for binpack fewest; then the youngest.
+// leastNeeded picks the copy of a zone to stop: one that is not ready; then one that must leave its
+// node; then one from the node that has most, or for binpack fewest; then the youngest.
 func (d *decision) leastNeeded(copies []*cluster.Job) *cluster.Job {
 	onNode := map[*cluster.Node]int{}
 	for _, j := range copies {
@@ -153,6 +162,9 @@ func (d *decision) leastNeeded(copies []*cluster.Job) *cluster.Job {
 		}
 	}
 	return slices.MinFunc(copies, func(a, b *cluster.Job) int {
-		return cmp.Or(first(!a.Copy.Ready(), !b.Copy.Ready()), cmp.Compare(onNode[d.state.CopyHost(a)], onNode[d.state.CopyHost(b)]), cmp.Compare(b.ID, a.ID))
+		return cmp.Or(
+			first(!a.Copy.Ready(), !b.Copy.Ready()), first(d.evacuees[a], d.evacuees[b]),
+			cmp.Compare(onNode[d.state.CopyHost(a)], onNode[d.state.CopyHost(b)]), cmp.Compare(b.ID, a.ID),
+		)
 	})
 }

@@ -6,6 +6,7 @@ package spread
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -54,7 +55,7 @@ func Next(s *cluster.State, planner *plan.Planner, v *cluster.Service, now clust
 		d.because(model.ReasonNeverFits, "%v", err)
 		return d.step
 	}
-	d.draft, d.allowed = s.DraftCopy(v, "", now), Allowed(s, v)
+	d.draft, d.allowed = s.DraftCopy(v, "", now), d.copiesAllowed()
 	d.want = min(*d.spec.Copies, d.allowed)
 	d.survey()
 	d.decide()
@@ -177,4 +178,29 @@ func (d *decision) wakeBy(t cluster.Time) {
 	if t > d.now {
 		d.step.Wake = min(d.step.Wake, t)
 	}
+}
+
+// copiesAllowed is how many copies the service's budget has room for, once the older services that it pays for have theirs.
+func (d *decision) copiesAllowed() int {
+	budgetOf := func(v *cluster.Service) *cluster.Budget { return d.state.Budget(v.Current().Policy, v.Spec.Budget) }
+	b := budgetOf(d.service)
+	if b == nil {
+		return math.MaxInt32
+	}
+	left := d.planner.Allocation(b)
+	for _, other := range d.state.Services {
+		if budgetOf(other) != b {
+			continue
+		}
+		job, allowed := other.Current().Job, math.MaxInt32
+		rate, _ := plan.CopyRate(d.state, job, d.state.Queues[job.Queue], b.Policy.Spec.Meter)
+		if rate > 0 {
+			allowed = int(left / rate)
+		}
+		if other == d.service {
+			return allowed
+		}
+		left -= rate * model.Milli(min(allowed, *other.Spec.Copies))
+	}
+	return 0
 }

@@ -43,8 +43,15 @@ func (d *decision) add(missing int) {
 		return
 	}
 	// A service that could never have all its copies must still be able to update those that it has.
-	if left == missing && d.sum(oldCopies) > 0 && d.batchDue() && d.makeRoom(min(d.want, d.service.ReadyBefore)) {
-		return
+	if old := d.sum(oldCopies); left == missing && old > 0 && d.batchDue() {
+		baseline := d.want
+		if d.outdated {
+			baseline = min(d.want, d.service.ReadyBefore)
+		}
+		if d.makeRoom(baseline) {
+			return
+		}
+		d.noSpareRoom("")
 	}
 	if d.step.NoRoom = true; !d.strict() || d.best(isOpen, emptier) == nil {
 		d.anywhere = left
@@ -60,14 +67,15 @@ func (d *decision) add(missing int) {
 			short = append(short, z.name)
 		}
 	}
-	if d.best((*zone).hasRoom, emptier) != nil {
+	if d.step.Reason == nil && d.best((*zone).hasRoom, emptier) != nil {
 		d.because(model.ReasonImbalance, "placement is strict, and no other zone may have another copy until there is room in zone %s", strings.Join(short, " and "))
 	}
 }
 
-// batchDue reports whether the last batch is ready, and has been for the update's wait.
+// batchDue reports whether the last batch is ready, and has been for the update's wait. A copy that has fallen ill holds up an update, but not the emptying of a node.
 func (d *decision) batchDue() bool {
-	ready, since := d.allReady()
+	starting, ailing, since := d.readiness()
+	ready := starting == 0 && (ailing == 0 || !d.outdated)
 	if due := since.Add(d.spec.Update.Wait); ready && d.outdated && since != 0 && due > d.now {
 		d.wakeBy(due)
 		d.because(model.ReasonUpdating, "the next batch starts at %s", due.UTC().Format(time.RFC3339))
@@ -89,7 +97,9 @@ func (d *decision) replace() {
 	// A copy helps in another zone only if some old one need not wait for a new one beside it.
 	helpsAnywhere := d.best(func(z *zone) bool { return hasOld(z) && d.mayLoseOne(z) }, emptier) != nil
 	helps := func(z *zone) bool {
-		return z.open && d.permitsOneMore(z) && (relievesOwn(z) || helpsAnywhere && d.sum((*zone).final) < d.want)
+		// With a zone for every copy, one in a further zone lets any old one go.
+		takesOver := z.total() == 0 && d.zonesServed() >= d.want
+		return z.open && d.permitsOneMore(z) && (relievesOwn(z) || (helpsAnywhere || takesOver) && d.sum((*zone).final) < d.want)
 	}
 	for started < batch && d.plan(helps, func(a, b *zone) int { return first(relievesOwn(a), relievesOwn(b)) }) {
 		started++
@@ -104,7 +114,15 @@ func (d *decision) replace() {
 	} else {
 		z.queued, where = 1, " in zone "+z.name
 	}
-	d.because(model.ReasonNoSpareRoom, "copies left to replace: %d, and there is no room%s to start a new one first; update.max_unavailable would let old ones stop first", old, where)
+	d.noSpareRoom(where)
+}
+
+func (d *decision) noSpareRoom(where string) {
+	way := "update.max_unavailable would let old ones stop first"
+	if d.spec.Update.MaxUnavailable > 0 {
+		way = "stopping what update.max_unavailable allows would make none"
+	}
+	d.because(model.ReasonNoSpareRoom, "copies left to replace: %d, and there is no room%s to start a new one first; %s", d.sum(oldCopies), where, way)
 }
 
 // rebalance starts one copy in a zone that is short. Once that is ready, one in the fullest zone is surplus.
@@ -116,7 +134,7 @@ func (d *decision) rebalance() {
 	skewed := func(what string, args ...any) {
 		d.because(model.ReasonImbalance, "zone %s has %d copies and zone %s has %d; "+what, append([]any{most.name, len(most.kept), least.name, len(least.kept)}, args...)...)
 	}
-	if ready, _ := d.allReady(); !ready || d.leaving {
+	if starting, ailing, _ := d.readiness(); starting+ailing > 0 || d.leaving {
 		skewed("they are moved one after another, while all are ready")
 		return
 	}

@@ -11,7 +11,7 @@ import (
 const (
 	firstRestartPause   = model.Duration(time.Second)
 	longestRestartPause = model.Duration(time.Minute)
-	// maxCopyAttempts bounds a copy's history. The placer then starts another in its place.
+	// maxCopyAttempts bounds a copy's history. Another then takes its place.
 	maxCopyAttempts = 30
 	// maxProbeDetail keeps a report small, whatever a server has answered.
 	maxProbeDetail = 300
@@ -88,6 +88,9 @@ func (c *Core) settleCopy(a *cluster.Attempt) {
 			ending.State = model.Cancelled
 		}
 		c.emit(cluster.ByMatcher, &cluster.JobFinished{Job: j.ID, Ending: ending})
+		if a.Restarts() && j.Copy.Drain == nil {
+			c.succeedCopy(j, a.Tasks[0].Host)
+		}
 		return
 	}
 	failures := j.Copy.Failures + 1
@@ -98,6 +101,14 @@ func (c *Core) settleCopy(a *cluster.Attempt) {
 	c.emit(cluster.ByMatcher, &cluster.CopyDelayed{
 		Job: j.ID, Attempt: a.ID.Number, Failures: failures, Until: c.now.Add(doubled(firstRestartPause, failures-1, longestRestartPause)),
 	})
+}
+
+// succeedCopy queues another copy for the devices that one is leaving, before any job can have them.
+func (c *Core) succeedCopy(j *cluster.Job, n *cluster.Node) {
+	v := j.Copy.Service
+	if c.state.Service(v.Spec.Name) == v && c.state.CanRun(v.Current()) == nil {
+		c.emit(cluster.ByMatcher, &cluster.CopyCreated{Job: c.state.NextJob(), Service: v.Spec.Name, Zone: n.Zone})
+	}
 }
 
 func delayed(j *cluster.Job) bool { return j.Copy != nil && j.Copy.StartAfter != 0 }

@@ -58,6 +58,9 @@ func (c *Core) cancel(p *cluster.CancelJob) cluster.Receipt {
 	}
 	ending := cluster.Ending{State: model.Cancelled, Reason: new(because(model.ReasonCancelled, "cancelled by %s", p.User))}
 	if j := c.state.Job(p.Job); j != nil {
+		if j.Copy != nil && j.Live() != nil && !j.Leaving() {
+			c.succeedCopy(j, j.CopyNode())
+		}
 		c.cancelJob(p.User, j, ending)
 	} else if c.state.Unborn(p.Job) {
 		c.emit(p.User, &cluster.JobFinished{Job: p.Job, Ending: ending})

@@ -144,9 +144,19 @@ func (h *serviceHistory) checkDrain(drain *cluster.CopyDraining) {
 	}
 	zones, ready := service.ReadyByZone()
 	wanted, unavailable := *service.Spec.Copies, service.Spec.Update.MaxUnavailable
-	require.GreaterOrEqual(h.t, ready, min(wanted, service.ReadyBefore)-unavailable, "copy %s was drained: %s", drain.Job, drain.Why)
+	floor := wanted
+	if slices.ContainsFunc(service.Copies, func(j *cluster.Job) bool { return j.Copy.Revision != service.Current() }) {
+		floor = min(wanted, service.ReadyBefore)
+	} else if h.state.Job(drain.Job).CopyNode().Draining {
+		for _, j := range service.Copies {
+			if j.Copy.Served && !j.Copy.Ready() && !j.Leaving() {
+				floor--
+			}
+		}
+	}
+	require.GreaterOrEqual(h.t, ready, floor-unavailable, "copy %s was drained: %s", drain.Job, drain.Why)
 	zone := h.state.Job(drain.Job).CopyNode().Zone
-	if _, open := h.room()[zone]; open && unavailable == 0 && c.Revision != service.Current() {
+	if _, open := h.room()[zone]; open && unavailable == 0 && !h.state.Job(drain.Job).CopyNode().Draining && c.Revision != service.Current() {
 		require.True(h.t, zones[zone] > 0 || len(zones) >= wanted, "the update has left zone %s without a ready copy", zone)
 	}
 }

@@ -21,7 +21,7 @@ const (
 var (
 	errNoService = errors.New("there is no such service")
 	errNoCopy    = errors.New("no copy is ready")
-	errCopyEnded = errors.New("the copy was lost or stopped before it answered")
+	errCopyLost  = errors.New("the copy was lost")
 )
 
 // unreachableError means that no ready copy took a connection.
@@ -37,6 +37,9 @@ type exchange struct {
 	rest io.Reader
 	// endpoint is the copy that answers.
 	endpoint *endpoint
+	// cut ends the exchange. The loss of the endpoint does so, until unwatch is called.
+	cut     context.CancelFunc
+	unwatch func() bool
 }
 
 type exchangeKey struct{}
@@ -86,7 +89,7 @@ func (f *forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		response, err := f.send(request, e, address)
 		if err == nil {
-			x.endpoint = e
+			x.endpoint, x.unwatch = e, context.AfterFunc(e.lost, x.cut)
 			return response, nil
 		}
 		dialing, _ := errors.AsType[*net.OpError](err)
@@ -103,10 +106,10 @@ func (f *forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-// send gives up on a copy whose end is in the log, unless it has begun to answer.
+// send gives up on a copy that is lost before it has begun to answer.
 func (f *forwarder) send(request *http.Request, e *endpoint, address string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
-	unwatch := context.AfterFunc(e.ended, func() { cancel(errCopyEnded) })
+	unwatch := context.AfterFunc(e.lost, func() { cancel(errCopyLost) })
 	try, target, x := request.WithContext(ctx), *request.URL, exchangeOf(request)
 	target.Host, try.URL = address, &target
 	if x.rest != nil {
@@ -116,7 +119,7 @@ func (f *forwarder) send(request *http.Request, e *endpoint, address string) (*h
 	}
 	response, err := f.transport.RoundTrip(try)
 	if !unwatch() && err == nil {
-		return nil, errors.Join(errCopyEnded, response.Body.Close())
+		return nil, errors.Join(errCopyLost, response.Body.Close())
 	}
 	return response, err
 }

@@ -71,7 +71,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusServiceUnavailable, "unavailable", "this gateway is still reaching the broker or reading the log")
 		return
 	}
-	x := &exchange{user: user}
+	ctx, cut := context.WithCancel(r.Context())
+	defer cut()
+	x := &exchange{user: user, cut: cut}
 	x.service, x.path, _ = strings.Cut(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/")
 	if err := x.readBody(r); err != nil {
 		refuse(w, http.StatusBadRequest, "bad_request", "read the body: %v", err)
@@ -79,10 +81,11 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() {
 		if x.endpoint != nil {
+			x.unwatch()
 			g.release(x.endpoint, false)
 		}
 	}()
-	g.proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+	g.proxy.ServeHTTP(w, r.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
 }
 
 func (g *Gateway) awaitOpen(ctx context.Context) bool {

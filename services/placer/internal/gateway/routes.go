@@ -17,9 +17,9 @@ const avoidFor = 5 * time.Second
 type endpoint struct {
 	attempt cluster.AttemptID
 	address string
-	// ended is cancelled once the log has the attempt's end. No answer will come after that.
-	ended context.Context
-	end   context.CancelFunc
+	// lost is cancelled once the log says so. A copy that ends in any other way closes its connections itself.
+	lost context.Context
+	lose context.CancelFunc
 
 	routed      bool
 	outstanding int
@@ -69,8 +69,9 @@ func (r *routes) Follow(s *cluster.State) {
 	}
 	maps.DeleteFunc(r.endpoints, func(id cluster.AttemptID, e *endpoint) bool {
 		a := s.LiveAttempt(id)
-		if e.routed = a != nil && a.Job.Copy.Ready(); a == nil {
-			e.end()
+		e.routed = a != nil && a.Job.Copy.Ready()
+		if j := s.Job(id.Job); j != nil && j.Attempts[id.Number-1].Tasks[0].Exit.Lost {
+			e.lose()
 		}
 		return !e.routed && e.outstanding == 0
 	})
@@ -88,7 +89,7 @@ func (r *routes) routeTo(service *cluster.Service) *route {
 		id := j.Live().ID
 		if r.endpoints[id] == nil {
 			e := &endpoint{attempt: id}
-			e.ended, e.end = context.WithCancel(context.Background())
+			e.lost, e.lose = context.WithCancel(context.Background())
 			r.endpoints[id] = e
 		}
 		r.endpoints[id].address = j.CopyAddress()

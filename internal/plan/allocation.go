@@ -1,4 +1,4 @@
-package spread
+package plan
 
 import (
 	"maps"
@@ -34,8 +34,8 @@ func eachKind(s *cluster.State, meter model.Meter, visit func(h *model.Hardware,
 	}
 }
 
-// Rate is the most that one copy could be charged. It is false if no node that the cluster has, or could start, suits the copy.
-func Rate(s *cluster.State, spec *model.JobSpec, queue *model.Queue, meter model.Meter) (rate model.Milli, suits bool) {
+// CopyRate is the most that one copy could be charged. It is false if no node that the cluster has, or could start, suits the copy.
+func CopyRate(s *cluster.State, spec *model.JobSpec, queue *model.Queue, meter model.Meter) (rate model.Milli, suits bool) {
 	for _, o := range cluster.ShapeOf(spec, meter).Options {
 		eachKind(s, meter, func(h *model.Hardware, _ int) {
 			if need, verdict := fit.Suits(&o, queue, h); verdict == fit.Fits {
@@ -68,27 +68,32 @@ func Allocation(s *cluster.State, b *cluster.Budget, queues []*model.Queue) mode
 	return model.Milli(math.Floor(allocation + rounding))
 }
 
-// Allowed is how many copies a service's budget has room for, once the older services that it pays for have theirs.
-func Allowed(s *cluster.State, v *cluster.Service) int {
-	budgetOf := func(v *cluster.Service) *cluster.Budget { return s.Budget(v.Current().Policy, v.Spec.Budget) }
-	b := budgetOf(v)
-	if b == nil {
-		return math.MaxInt32
+// Overdraft returns what the other copies of a copy's budget hold and claim, and whether that leaves the allocation no room for it.
+// They count until they have exited, whatever their revision or service. So that a service which fills its
+// allocation can still change, one that has a copy with devices may go beyond it by one more.
+func (p *Planner) Overdraft(j *cluster.Job, option int) (held, allocation model.Milli, over bool) {
+	rate := p.Demand(j, option).MostRate
+	if j.Copy == nil || j.Account == nil || j.Claim != nil || rate == 0 {
+		return 0, 0, false
 	}
-	left := Allocation(s, b, slices.Collect(maps.Values(s.Queues)))
-	for _, other := range s.Services {
-		if budgetOf(other) != b {
-			continue
+	held = j.Account.CopyRate
+	for _, other := range p.state.Claimants {
+		if other != j && other.Copy != nil && other.Account == j.Account {
+			held += other.Claim.Rate
 		}
-		job, allowed := other.Current().Job, math.MaxInt32
-		rate, _ := Rate(s, job, s.Queues[job.Queue], b.Policy.Spec.Meter)
-		if rate > 0 {
-			allowed = int(left / rate)
-		}
-		if other == v {
-			return allowed
-		}
-		left -= rate * model.Milli(min(allowed, *other.Spec.Copies))
 	}
-	return 0
+	allocation = p.Allocation(j.Account.Budget)
+	running := func(other *cluster.Job) bool { return other.Live() != nil && other.Account == j.Account }
+	return held, allocation, held > allocation || held+rate > allocation && !slices.ContainsFunc(j.Copy.Service.Copies, running)
+}
+
+// Allocation is the function of that name, for the state's queues.
+func (p *Planner) Allocation(b *cluster.Budget) model.Milli {
+	if _, known := p.allocations[b]; !known {
+		if p.allocations == nil {
+			p.allocations = map[*cluster.Budget]model.Milli{}
+		}
+		p.allocations[b] = Allocation(p.state, b, slices.Collect(maps.Values(p.state.Queues)))
+	}
+	return p.allocations[b]
 }

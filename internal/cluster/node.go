@@ -79,7 +79,29 @@ func (n *Node) refresh() {
 		n.SettledShares += max(settled, 0)
 		n.Available.Cards[i] = max(min(n.Free.Cards[i], settled), 0)
 	}
+	for _, card := range n.CrowdedCards() {
+		n.Available.Cards[card] = 0
+	}
 	n.Group.index(n)
+}
+
+// MaxTasksPerCard is how many clients MPS takes.
+const MaxTasksPerCard = 48
+
+// CrowdedCards lists the cards that have as many tasks as they may.
+func (n *Node) CrowdedCards() (cards []int) {
+	if len(n.Tasks) < MaxTasksPerCard {
+		return nil
+	}
+	tasks := make([]int, n.GPUs)
+	for _, task := range n.Tasks {
+		for _, card := range task.GPUs {
+			if tasks[card]++; tasks[card] == MaxTasksPerCard {
+				cards = append(cards, card)
+			}
+		}
+	}
+	return cards
 }
 
 func (s *State) addNode(spec model.NodeSpec, agent string) *Node {

@@ -132,7 +132,7 @@ func judge(n *cluster.Node, need cluster.Need, gate Gate) Verdict {
 		return BusyCPUs
 	case n.Free.Memory < need.Memory:
 		return BusyMemory
-	case n.Free.Tasks <= 0:
+	case n.Free.Tasks <= 0 || slices.ContainsFunc(n.CrowdedCards(), func(card int) bool { return need.Cards > 0 && n.Free.Cards[card] >= need.Share }):
 		return BusyTasks
 	}
 	return Claimed

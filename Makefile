@@ -8,7 +8,8 @@ comma := ,
 .PHONY: build demo test test-gpu race lint bench
 
 # go-nvml would print some 150 lines of warnings about NVML's deprecated functions.
-build: export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 # Bound at start, as some toolchains do by default, NVML's symbols would keep the binary from running at all.
 build:
 	$(GO) build $(if $(filter linux,$(shell $(GO) env GOOS)),-ldflags=-extldflags=-Wl$(comma)-z$(comma)lazy) -o bin/berth ./cmd/berth

@@ -16,8 +16,8 @@ import (
 // TestTheBatchModelHoldsThroughRandomHistories adds arrays, dependencies, retries, limits, reservations and a
 // managed pool to the histories. At the end everything is cancelled, and nothing may be left over.
 func TestTheBatchModelHoldsThroughRandomHistories(t *testing.T) {
-	seen := map[string]int{}
-	rapid.Check(t, func(t *rapid.T) {
+	happenings := []string{"job.released", "array.closed", "reservation.assigned", "instance.stopped", "backoff", "reserved", "child", "DependencyFailed"}
+	checkHistories(t, happenings, func(t *rapid.T, seen map[string]int) {
 		h := &batchHistory{history: &history{referee: newReferee(t), t: t}, jobs: map[cluster.JobID]*cluster.Job{}}
 		h.onCommit = func(commit *cluster.Commit) {
 			for _, record := range commit.Records {
@@ -40,9 +40,6 @@ func TestTheBatchModelHoldsThroughRandomHistories(t *testing.T) {
 		}
 		h.windDown()
 	})
-	for _, happening := range []string{"job.released", "array.closed", "reservation.assigned", "instance.stopped", "backoff", "reserved", "child", "DependencyFailed"} {
-		require.NotZero(t, seen[happening], "no history had %s", happening)
-	}
 }
 
 type batchHistory struct {

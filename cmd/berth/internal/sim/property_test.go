@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -79,10 +80,22 @@ func drawJob(t *rapid.T) *model.JobSpec {
 	return spec
 }
 
+// checkHistories tries a property until each of the happenings has been counted in some history.
+// Checks on histories in which nothing happens would hold for any scheduler, and one batch may miss a rare one by chance.
+func checkHistories(t *testing.T, happenings []string, property func(t *rapid.T, seen map[string]int)) {
+	const mostBatches = 4
+	seen := map[string]int{}
+	for batch := 0; batch < mostBatches && len(happenings) > 0; batch++ {
+		rapid.Check(t, func(t *rapid.T) { property(t, seen) })
+		happenings = slices.DeleteFunc(happenings, func(happening string) bool { return seen[happening] > 0 })
+	}
+	require.Empty(t, happenings, "no history had these")
+}
+
 // TestInvariantsHoldThroughRandomHistories lets the referee judge every round. A failure prints the seed that repeats it.
 func TestInvariantsHoldThroughRandomHistories(t *testing.T) {
-	seen := map[string]int{}
-	rapid.Check(t, func(t *rapid.T) {
+	happenings := []string{"fair_share", "unbudgeted", "debug_job", "job.held", "job.requeued", "budget.debited", "node.lost", "node.condition_changed", "copy.probed"}
+	checkHistories(t, happenings, func(t *rapid.T, seen map[string]int) {
 		r := newReferee(t)
 		r.onCommit = func(commit *cluster.Commit) {
 			for _, record := range commit.Records {
@@ -104,10 +117,6 @@ func TestInvariantsHoldThroughRandomHistories(t *testing.T) {
 		r.run(0)
 		require.Zero(t, r.state.Undebited.Len(), "a ledger that is up debits everything")
 	})
-	// Checks on histories in which nothing happens would hold for any scheduler.
-	for _, happening := range []string{"fair_share", "unbudgeted", "debug_job", "job.held", "job.requeued", "budget.debited", "node.lost", "node.condition_changed", "copy.probed"} {
-		require.NotZero(t, seen[happening], "no history had %s", happening)
-	}
 }
 
 // TestPreemptionChainsEnd crowds a small cluster with jobs that nothing protects for long and that stop

@@ -26,8 +26,8 @@ type serviceHistory struct {
 
 // TestTheImbalanceIsTheLeastThatBruteForceReaches compares each state of rest with every distribution that the nodes have room for.
 func TestTheImbalanceIsTheLeastThatBruteForceReaches(t *testing.T) {
-	seen := map[string]int{}
-	rapid.Check(t, func(t *rapid.T) {
+	happenings := []string{"even", "skewed", "short", "copy.draining", "copy.delayed", "node.lost", "service.rolled_back"}
+	checkHistories(t, happenings, func(t *rapid.T, seen map[string]int) {
 		h := &serviceHistory{history: history{referee: newReferee(t), t: t}}
 		h.setUp()
 		h.onCommit = func(commit *cluster.Commit) {
@@ -46,9 +46,6 @@ func TestTheImbalanceIsTheLeastThatBruteForceReaches(t *testing.T) {
 			}
 		}
 	})
-	for _, happening := range []string{"even", "skewed", "short", "copy.draining", "copy.delayed", "node.lost", "service.rolled_back"} {
-		require.NotZero(t, seen[happening], "no history had %s", happening)
-	}
 }
 
 func (h *serviceHistory) setUp() {

@@ -13,9 +13,9 @@ func (d *decision) tolerance() int { return max(d.spec.Placement.MaxImbalance, 1
 
 func (d *decision) strict() bool { return d.spec.Placement.Enforcement == model.Strict }
 
-// permits reports whether an open zone may have so many copies.
+// permits reports whether an open zone may have so many copies. A strict service may keep an imbalance that an outage has left, but not add to it.
 func (d *decision) permits(copies int) bool {
-	return !d.strict() || copies-d.best(isOpen, emptier).final() <= d.tolerance()
+	return !d.strict() || copies-d.best(isOpen, emptier).final() <= d.tolerance() || copies <= d.best(anyZone, fuller).final()
 }
 
 func (d *decision) permitsOneMore(z *zone) bool { return d.permits(z.final() + 1) }
@@ -139,7 +139,6 @@ func (d *decision) rebalance() {
 		return
 	}
 	d.measure()
-	// Such a move never adds to the imbalance, so a strict service may make it too.
 	short := func(z *zone) bool { return z.open && z.final()+2 <= most.final() }
 	settled := func(z *zone) bool { return short(z) && z.room.Settled <= d.now }
 	for _, z := range d.zones {

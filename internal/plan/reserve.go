@@ -16,7 +16,7 @@ import (
 func Reserve(s *cluster.State, reservations []*cluster.Reservation, now cluster.Time) map[*cluster.Reservation][]*cluster.Node {
 	inOrder := func(openFirst bool) (chosen map[*cluster.Reservation][]*cluster.Node, whole bool) {
 		chosen = reserveInTurn(s, slices.SortedStableFunc(slices.Values(reservations), func(a, b *cluster.Reservation) int {
-			return cmp.Or(first(openFirst && a.Start <= now, openFirst && b.Start <= now), first(a.Spec.Zone != "", b.Spec.Zone != ""), cmp.Compare(a.Start, b.Start))
+			return cmp.Or(First(openFirst && a.Start <= now, openFirst && b.Start <= now), First(a.Spec.Zone != "", b.Spec.Zone != ""), cmp.Compare(a.Start, b.Start))
 		}), now)
 		return chosen, !slices.ContainsFunc(reservations, func(r *cluster.Reservation) bool { return r.End > now && len(chosen[r]) < r.Spec.Count })
 	}
@@ -70,23 +70,23 @@ func bestFor(r *cluster.Reservation, candidates []*cluster.Node, now cluster.Tim
 	}
 	better := func(a, b *cluster.Node) int {
 		x, y := standings[a], standings[b]
-		return cmp.Or(first(x.own, y.own), first(!x.wanted, !y.wanted), cmp.Compare(x.free, y.free),
-			first(inDomain[a.Group.Domain] >= r.Spec.Count, inDomain[b.Group.Domain] >= r.Spec.Count), cmp.Compare(x.stopped, y.stopped), cmp.Compare(a.Ordinal, b.Ordinal))
+		return cmp.Or(First(x.own, y.own), First(!x.wanted, !y.wanted), cmp.Compare(x.free, y.free),
+			First(inDomain[a.Group.Domain] >= r.Spec.Count, inDomain[b.Group.Domain] >= r.Spec.Count), cmp.Compare(x.stopped, y.stopped), cmp.Compare(a.Ordinal, b.Ordinal))
 	}
 	slices.SortFunc(candidates, better)
 	// A gang can use the nodes only if they are together, so the best node's zone goes before the others if it has enough.
 	if len(candidates) > 0 && inDomain[candidates[0].Group.Domain] >= r.Spec.Count {
 		home := candidates[0].Group.Domain
 		near := func(n *cluster.Node) bool { return standings[n].own || n.Group.Domain == home && !standings[n].wanted }
-		slices.SortStableFunc(candidates, func(a, b *cluster.Node) int { return first(near(a), near(b)) })
+		slices.SortStableFunc(candidates, func(a, b *cluster.Node) int { return First(near(a), near(b)) })
 	}
 	candidates = candidates[:min(len(candidates), r.Spec.Count)]
 	slices.SortFunc(candidates, func(a, b *cluster.Node) int { return cmp.Compare(a.Ordinal, b.Ordinal) })
 	return candidates
 }
 
-// first puts what is true before what is false.
-func first(a, b bool) int {
+// First puts what is true before what is false.
+func First(a, b bool) int {
 	switch {
 	case a == b:
 		return 0

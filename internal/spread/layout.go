@@ -122,17 +122,6 @@ func oldCopies(z *zone) int { return len(z.old) }
 func emptier(a, b *zone) int { return cmp.Compare(a.final(), b.final()) }
 func fuller(a, b *zone) int  { return emptier(b, a) }
 
-// first orders what has a property before what lacks it.
-func first(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
-}
-
 // readiness counts the copies that stay and have yet to be ready, and those that no longer are. It also gives when the last of the others became so.
 func (l *layout) readiness() (starting, ailing int, since cluster.Time) {
 	for _, z := range l.zones {
@@ -163,7 +152,7 @@ func (d *decision) leastNeeded(copies []*cluster.Job) *cluster.Job {
 	}
 	return slices.MinFunc(copies, func(a, b *cluster.Job) int {
 		return cmp.Or(
-			first(!a.Copy.Ready(), !b.Copy.Ready()), first(d.evacuees[a], d.evacuees[b]),
+			plan.First(!a.Copy.Ready(), !b.Copy.Ready()), plan.First(d.evacuees[a], d.evacuees[b]),
 			cmp.Compare(onNode[d.state.CopyHost(a)], onNode[d.state.CopyHost(b)]), cmp.Compare(b.ID, a.ID),
 		)
 	})

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -24,7 +25,7 @@ func (d *decision) permitsOneMore(z *zone) bool { return d.permits(z.final() + 1
 // zones level by level in this way ends in the distribution with the least imbalance.
 func (d *decision) plan(passes func(*zone) bool, tie func(a, b *zone) int) bool {
 	z := d.best(func(z *zone) bool { return z.hasRoom() && passes(z) }, func(a, b *zone) int {
-		return cmp.Or(emptier(a, b), tie(a, b), first(a.planned < a.room.Idle, b.planned < b.room.Idle))
+		return cmp.Or(emptier(a, b), tie(a, b), plan.First(a.planned < a.room.Idle, b.planned < b.room.Idle))
 	})
 	if z != nil {
 		z.planned++
@@ -101,7 +102,7 @@ func (d *decision) replace() {
 		takesOver := z.total() == 0 && d.zonesServed() >= d.want
 		return z.open && d.permitsOneMore(z) && (relievesOwn(z) || (helpsAnywhere || takesOver) && d.sum((*zone).final) < d.want)
 	}
-	for started < batch && d.plan(helps, func(a, b *zone) int { return first(relievesOwn(a), relievesOwn(b)) }) {
+	for started < batch && d.plan(helps, func(a, b *zone) int { return plan.First(relievesOwn(a), relievesOwn(b)) }) {
 		started++
 	}
 	if started > 0 || d.makeRoom(d.want) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/plan"
 )
 
 // mayLoseOne reports whether a zone can do without one of its ready copies. It keeps its last,
@@ -42,7 +43,7 @@ func (d *decision) stopOldAbove(ready int) {
 	for d.sum((*zone).ready) > ready {
 		// Of two zones with as many copies, the one that has fewer new ones needs the room more.
 		z := d.best(func(z *zone) bool { return hasOld(z) && d.mayLoseOne(z) }, func(a, b *zone) int {
-			return cmp.Or(first(!a.open, !b.open), first(d.hasEvacuee(a), d.hasEvacuee(b)), cmp.Compare(b.total(), a.total()), emptier(a, b))
+			return cmp.Or(plan.First(!a.open, !b.open), plan.First(d.hasEvacuee(a), d.hasEvacuee(b)), cmp.Compare(b.total(), a.total()), emptier(a, b))
 		})
 		if z == nil {
 			return
@@ -57,7 +58,7 @@ func (d *decision) makeRoom(baseline int) bool {
 	for {
 		spare := min(d.sum((*zone).ready)-baseline, 0) + d.spec.Update.MaxUnavailable
 		z := d.best(func(z *zone) bool { return d.inTheWay(z, spare) != nil }, func(a, b *zone) int {
-			return cmp.Or(first(d.mayLoseOne(a), d.mayLoseOne(b)), emptier(a, b), cmp.Compare(b.total(), a.total()))
+			return cmp.Or(plan.First(d.mayLoseOne(a), d.mayLoseOne(b)), emptier(a, b), cmp.Compare(b.total(), a.total()))
 		})
 		if z == nil {
 			return len(d.change.Stop) > 0
@@ -91,7 +92,7 @@ func (d *decision) retireSurplus() {
 	for surplus := d.sum((*zone).final) - d.want; surplus > 0; surplus-- {
 		// The last zone by name goes first, as it is the last to be given a copy.
 		z := d.best(anyZone, func(a, b *zone) int {
-			return cmp.Or(fuller(a, b), first(hasUnready(a), hasUnready(b)), cmp.Compare(b.name, a.name))
+			return cmp.Or(fuller(a, b), plan.First(hasUnready(a), hasUnready(b)), cmp.Compare(b.name, a.name))
 		})
 		j, why := d.leastNeeded(z.kept), "the service has more copies than it needs in zone "+z.name
 		if j.Copy.Ready() && ready <= d.want {

@@ -28,7 +28,7 @@ func (a *agent) engine() docker.Engine { return docker.Find(a.config.Tasks.Conta
 func (a *agent) containerOptions(ordered *nodelink.Task) *docker.Options {
 	settings := &a.config.Tasks.Containers
 	options := &docker.Options{
-		Engine: a.engine(), Image: ordered.Image, GPUDriver: settings.GPUDriver, PrivateIPC: settings.PrivateIPC, RegistryAuth: settings.RegistryAuth,
+		Engine: a.engine(), Image: ordered.Image, GPUDriver: string(settings.GPUDriver), PrivateIPC: settings.PrivateIPC, RegistryAuth: settings.RegistryAuth,
 	}
 	// Whoever reaches the engine, the supervisor or the agent's entry in /proc can have any of its files read.
 	for _, path := range append([]string{a.dataDir, settings.RegistryAuth, options.Engine.Socket(), "/proc"}, a.config.Credentials...) {

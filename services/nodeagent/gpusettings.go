@@ -12,6 +12,9 @@ import (
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
 )
 
+// DeviceNaming is a way to name cards.
+type DeviceNaming string
+
 // GPUSettings say how a machine's real cards are watched and shared. The zero value has the defaults.
 type GPUSettings struct {
 	// PollInterval is the time between readings, 2s by default. While no task has a card it is 2.5 times as long.
@@ -25,7 +28,7 @@ type GPUSettings struct {
 	// Xids moves Xids into the classes ignore, application, suspect and fault.
 	Xids map[string][]int `json:"xids,omitempty"`
 	// VisibleDevices is how CUDA_VISIBLE_DEVICES names whole cards: "uuid", the default, or "index".
-	VisibleDevices string `json:"visible_devices,omitempty"`
+	VisibleDevices DeviceNaming `json:"visible_devices,omitempty"`
 
 	// NoSharing keeps tasks with a share of a card off the node.
 	NoSharing bool `json:"no_sharing,omitempty"`

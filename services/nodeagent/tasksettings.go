@@ -7,6 +7,9 @@ import (
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/docker"
 )
 
+// GPUDriver is a way to ask a Docker engine for cards.
+type GPUDriver string
+
 // TaskSettings say how tasks are run. The zero value has the defaults.
 type TaskSettings struct {
 	// MaxOutput is how much of each task's output a node keeps, 256 MiB by default. The oldest goes first.
@@ -23,7 +26,7 @@ type ContainerSettings struct {
 	// Engine is the Docker engine's address: by default DOCKER_HOST, else the standard socket.
 	Engine string `json:"engine,omitempty"`
 	// GPUDriver is how the engine is asked for cards: "nvidia", the default, or "cdi".
-	GPUDriver string `json:"gpu_driver,omitempty"`
+	GPUDriver GPUDriver `json:"gpu_driver,omitempty"`
 	// SharedMemory is the size of /dev/shm for a job that gives none, by default half of the machine's memory.
 	SharedMemory model.Size `json:"shared_memory,omitempty"`
 	// PrivateIPC keeps a task that shares a card out of the host's IPC namespace, which older drivers' MPS needs.

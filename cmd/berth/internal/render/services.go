@@ -19,7 +19,7 @@ func Service(service *model.Service, now time.Time) string {
 	p.field("Reason", reasonText(status.Reason))
 	p.field("Zones", zoneCounts(status, ", "))
 	p.field("Zone loss", survivalText(status))
-	p.field("Revision", fmt.Sprintf("%d, of %d of the ready copies", status.Revision, status.Updated))
+	p.field("Revision", fmt.Sprintf("%d, with %d ready", status.Revision, status.Updated))
 	if r := status.Rollback; r != nil {
 		p.field("Rolled back", fmt.Sprintf("from revision %d at %s: %s", r.From, Clock(r.At, now), r.Message))
 	}

@@ -56,7 +56,7 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		}
 		log := config.Named(level.logger(), dev.NodeAgent)
 		return nodeagent.Run(cmd.Context(), nodeagent.Config{
-			NATS: agent.NATS, DataDir: dataDir, Nodes: nodes, Credentials: []string{file}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
+			NATS: agent.Target(), DataDir: dataDir, Nodes: nodes, Credentials: []string{file}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
 			RealGPUs: fleet == "" && *nodeFile == "",
 			Ready:    func() { log.Info().Int("nodes", len(nodes)).Msg("joined the cluster") },
 		})

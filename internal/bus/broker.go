@@ -174,6 +174,15 @@ func (b *Broker) PublicURL() string { return b.url(publicUser, b.config.Password
 // AgentURL is for a node agent.
 func (b *Broker) AgentURL() string { return b.url(agentUser, b.config.Passwords.Agent) }
 
+// Service is ServiceURL as a target.
+func (b *Broker) Service() Target { return Target{URL: b.ServiceURL()} }
+
+// Public is PublicURL as a target.
+func (b *Broker) Public() Target { return Target{URL: b.PublicURL()} }
+
+// Agent is AgentURL as a target.
+func (b *Broker) Agent() Target { return Target{URL: b.AgentURL()} }
+
 // UserURL is for an outside publisher or subscriber.
 func (b *Broker) UserURL(user string) string { return b.url(user, b.config.Passwords.Users[user]) }
 

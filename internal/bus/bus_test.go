@@ -141,7 +141,7 @@ func TestTheInboxSkipsGarbageAndWhatANodeMayNotPropose(t *testing.T) {
 	conn := broker.Connect(t, broker.ServiceURL())
 	_, err := conn.JS.Publish(t.Context(), "berth.inbox.requests", []byte("not JSON"))
 	require.NoError(t, err)
-	agent, err := bus.ConnectAgent(t.Context(), broker.AgentURL(), "agent", zerolog.Nop())
+	agent, err := bus.ConnectAgent(t.Context(), broker.Agent(), "agent", zerolog.Nop())
 	require.NoError(t, err)
 	defer agent.Close()
 	own := &cluster.ReportStart{Node: "n.1"}
@@ -185,7 +185,7 @@ func TestTheBrokerRefusesAClientWithoutCredentials(t *testing.T) {
 	broker := bustest.Start(t)
 	_, err := nats.Connect("nats://" + broker.Address())
 	require.ErrorIs(t, err, nats.ErrAuthorization)
-	_, err = bus.Connect(t.Context(), "nats://alice:wrong@"+broker.Address(), "test", zerolog.Nop())
+	_, err = bus.Connect(t.Context(), bus.Target{URL: "nats://alice:wrong@" + broker.Address()}, "test", zerolog.Nop())
 	require.ErrorIs(t, err, nats.ErrAuthorization)
 }
 

@@ -28,20 +28,22 @@ type Conn struct {
 	NATS *nats.Conn
 	JS   jetstream.JetStream
 	Log  zerolog.Logger
+	// Replicas is how many servers keep each stream and bucket that is created through it.
+	Replicas int
 }
 
-// Connect connects a service, and waits for the broker if it is not up yet. The URL carries the credentials.
-func Connect(ctx context.Context, address, name string, log zerolog.Logger) (*Conn, error) {
-	return connect(ctx, address, name, serviceReplies, log)
+// Connect connects a service, and waits for the broker if it is not up yet.
+func Connect(ctx context.Context, target Target, name string, log zerolog.Logger) (*Conn, error) {
+	return connect(ctx, target, name, serviceReplies, log)
 }
 
 // ConnectAgent is Connect for a node agent.
-func ConnectAgent(ctx context.Context, address, name string, log zerolog.Logger) (*Conn, error) {
-	return connect(ctx, address, name, agentReplies, log)
+func ConnectAgent(ctx context.Context, target Target, name string, log zerolog.Logger) (*Conn, error) {
+	return connect(ctx, target, name, agentReplies, log)
 }
 
-func connect(ctx context.Context, address, name, replies string, log zerolog.Logger) (*Conn, error) {
-	parsed, err := url.Parse(address)
+func connect(ctx context.Context, target Target, name, replies string, log zerolog.Logger) (*Conn, error) {
+	parsed, err := url.Parse(target.URL)
 	if err != nil || parsed.Host == "" {
 		return nil, errors.New("the NATS URL is not of the form nats://user:password@host:port")
 	}
@@ -60,7 +62,7 @@ func connect(ctx context.Context, address, name, replies string, log zerolog.Log
 	var nc *nats.Conn
 	var refused error
 	err = Retry(ctx, log, "connect to "+parsed.Host, func() (err error) {
-		if nc, err = nats.Connect(address, options...); errors.Is(err, nats.ErrAuthorization) {
+		if nc, err = nats.Connect(target.URL, options...); errors.Is(err, nats.ErrAuthorization) {
 			refused = fmt.Errorf("connect to %s: %w", parsed.Host, err)
 			return nil
 		}
@@ -74,13 +76,13 @@ func connect(ctx context.Context, address, name, replies string, log zerolog.Log
 		nc.Close()
 		return nil, fmt.Errorf("open JetStream: %w", err)
 	}
-	return &Conn{NATS: nc, JS: js, Log: log}, nil
+	return &Conn{NATS: nc, JS: js, Log: log, Replicas: max(target.Replicas, 1)}, nil
 }
 
 // Serve connects a service, creates the internal streams that are missing, and
 // calls serve. Whatever goes wrong once ctx has ended is no error.
-func Serve(ctx context.Context, address, name string, log zerolog.Logger, serve func(*Conn) error) error {
-	conn, err := Connect(ctx, address, name, log)
+func Serve(ctx context.Context, target Target, name string, log zerolog.Logger, serve func(*Conn) error) error {
+	conn, err := Connect(ctx, target, name, log)
 	if err == nil {
 		defer conn.Close()
 		err = conn.EnsureStreams(ctx)

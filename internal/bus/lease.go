@@ -63,7 +63,7 @@ type lease struct {
 func (l *lease) acquire(ctx context.Context) (held bool, err error) {
 	if l.bucket == nil {
 		// In memory, so that a restart of the broker frees every lease at once.
-		l.bucket, err = l.conn.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: jetstream.MemoryStorage})
+		l.bucket, err = l.conn.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: jetstream.MemoryStorage, Replicas: l.conn.Replicas})
 		if err != nil {
 			return false, err
 		}

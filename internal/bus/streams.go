@@ -63,6 +63,7 @@ func (c *Conn) EnsurePublicStreams(ctx context.Context) error {
 
 func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) error {
 	for _, config := range streams {
+		config.Replicas = c.Replicas
 		config.Storage, config.DenyDelete, config.DenyPurge = jetstream.FileStorage, true, true
 		err := Retry(ctx, c.Log, "create the stream "+config.Name, func() error {
 			_, err := c.JS.Stream(ctx, config.Name)

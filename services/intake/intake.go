@@ -32,8 +32,8 @@ const (
 
 // Config is what an intake needs.
 type Config struct {
-	// NATS and PublicNATS are the URLs, with credentials, of the internal and the public account.
-	NATS, PublicNATS string
+	// NATS and PublicNATS are the broker's internal and the public account.
+	NATS, PublicNATS bus.Target
 	// Listener takes HTTP connections. Run closes it.
 	Listener net.Listener
 	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.

@@ -59,7 +59,7 @@ func (s *site) start(address string, confirmWait time.Duration) {
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		ended <- intake.Run(ctx, intake.Config{
-			NATS: s.broker.ServiceURL(), PublicNATS: s.broker.PublicURL(), Listener: listener, Tokens: tokens,
+			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens,
 			ConfirmWait: confirmWait, Log: zerolog.Nop(), Ready: func() { close(ready) },
 		})
 	}()

@@ -13,8 +13,8 @@ import (
 
 // Config sets up a ledger.
 type Config struct {
-	// NATS and PublicNATS are the URLs, with credentials, of the broker's internal and public accounts.
-	NATS, PublicNATS string
+	// NATS and PublicNATS are the broker's internal and public accounts.
+	NATS, PublicNATS bus.Target
 	Log              zerolog.Logger
 }
 

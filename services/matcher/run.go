@@ -20,8 +20,8 @@ const roundProposals = 2000
 
 // Config sets up a matcher.
 type Config struct {
-	// NATS is the URL of the broker's internal account, with credentials.
-	NATS string
+	// NATS is the broker's internal account.
+	NATS bus.Target
 	Log  zerolog.Logger
 }
 

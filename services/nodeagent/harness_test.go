@@ -42,7 +42,7 @@ var testNode = model.NodeSpec{Name: "gpu.a", Hardware: model.Hardware{
 func TestMain(m *testing.M) {
 	Supervise()
 	if dataDir, url, isAgent := strings.Cut(os.Getenv(agentVariable), "\n"); isAgent {
-		fmt.Println(Run(context.Background(), Config{NATS: url, DataDir: dataDir, Nodes: []model.NodeSpec{testNode}, Log: zerolog.Nop()}))
+		fmt.Println(Run(context.Background(), Config{NATS: bus.Target{URL: url}, DataDir: dataDir, Nodes: []model.NodeSpec{testNode}, Log: zerolog.Nop()}))
 		os.Exit(1)
 	}
 	os.Exit(m.Run())
@@ -241,7 +241,7 @@ func (r *rig) ended(job uint64) (end cluster.ReportEnd) {
 func (r *rig) launchAgent(nodes ...model.NodeSpec) (ready <-chan struct{}, stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	readied, result := make(chan struct{}), make(chan error, 1)
-	config := Config{NATS: r.broker.AgentURL(), DataDir: r.dataDir, Nodes: nodes, Log: zerolog.Nop(), Ready: func() { close(readied) }}
+	config := Config{NATS: r.broker.Agent(), DataDir: r.dataDir, Nodes: nodes, Log: zerolog.Nop(), Ready: func() { close(readied) }}
 	go func() { result <- Run(ctx, config) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

@@ -9,13 +9,14 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // Config is what an agent needs.
 type Config struct {
-	// NATS is the broker's URL, with credentials.
-	NATS string
+	// NATS is the broker's account for nodes.
+	NATS bus.Target
 	// DataDir keeps the agent's identity, its journal and the tasks' output. One agent may use it at a time.
 	DataDir string
 	// Nodes that have no address get the local one of the connection to the broker.

@@ -194,7 +194,7 @@ func TestRunRefusesWhatCannotWork(t *testing.T) {
 	r := newRig(t)
 	r.startAgent()
 	try := func(dataDir string, nodes ...model.NodeSpec) error {
-		return Run(t.Context(), Config{NATS: r.broker.AgentURL(), DataDir: dataDir, Nodes: nodes, Log: zerolog.Nop()})
+		return Run(t.Context(), Config{NATS: r.broker.Agent(), DataDir: dataDir, Nodes: nodes, Log: zerolog.Nop()})
 	}
 	assert.ErrorContains(t, try(r.dataDir, testNode), "another agent is using the data directory")
 	assert.ErrorContains(t, try("", testNode), "needs a data directory")

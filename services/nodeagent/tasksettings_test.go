@@ -21,7 +21,7 @@ func (r *rig) startAgentWith(settings TaskSettings) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	ready, result := make(chan struct{}), make(chan error, 1)
 	config := Config{
-		NATS: r.broker.AgentURL(), DataDir: r.dataDir, Nodes: []model.NodeSpec{testNode}, Tasks: settings, Log: zerolog.Nop(), Ready: func() { close(ready) },
+		NATS: r.broker.Agent(), DataDir: r.dataDir, Nodes: []model.NodeSpec{testNode}, Tasks: settings, Log: zerolog.Nop(), Ready: func() { close(ready) },
 	}
 	go func() { result <- Run(ctx, config) }()
 	stop = sync.OnceFunc(func() {

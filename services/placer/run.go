@@ -22,8 +22,8 @@ const shutdownGrace = 10 * time.Second
 
 // Config sets up a placer.
 type Config struct {
-	// NATS is the URL of the broker's internal account, with credentials.
-	NATS string
+	// NATS is the broker's internal account.
+	NATS bus.Target
 	// Listener takes the gateway's connections. Run closes it.
 	Listener net.Listener
 	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.

@@ -15,8 +15,8 @@ import (
 
 // Config sets up a scaler. Every field but Log is required.
 type Config struct {
-	// NATS is the URL of the broker's internal account, with credentials.
-	NATS string
+	// NATS is the broker's internal account.
+	NATS bus.Target
 	// Start and Stop are the provider's commands, each a program and its arguments. Stop must be idempotent.
 	Start, Stop []string
 	// Timeout bounds one run of a command, and JoinTimeout the time from asking for a node until it has joined.

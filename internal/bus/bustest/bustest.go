@@ -49,7 +49,7 @@ func (b *Broker) start(t testing.TB) {
 // Connect opens a service's connection that closes with the test.
 func (b *Broker) Connect(t testing.TB, url string) *bus.Conn {
 	t.Helper()
-	conn, err := bus.Connect(t.Context(), url, t.Name(), zerolog.Nop())
+	conn, err := bus.Connect(t.Context(), bus.Target{URL: url}, t.Name(), zerolog.Nop())
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	return conn

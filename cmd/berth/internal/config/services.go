@@ -25,13 +25,13 @@ const (
 // RunIntake serves on the listener until ctx ends. ready may be nil.
 func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
 	return intake.Run(ctx, intake.Config{
-		NATS: s.NATS, PublicNATS: s.PublicNATS, Listener: listener, Tokens: s.users(), Log: Named(log, Intake), Ready: ready,
+		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.users(), Log: Named(log, Intake), Ready: ready,
 	})
 }
 
 // RunPlacer serves the gateway on the listener until ctx ends. ready may be nil.
 func (s *Server) RunPlacer(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
-	return placer.Run(ctx, placer.Config{NATS: s.NATS, Listener: listener, Tokens: s.users(), Log: Named(log, Placer), Ready: ready})
+	return placer.Run(ctx, placer.Config{NATS: s.Internal(), Listener: listener, Tokens: s.users(), Log: Named(log, Placer), Ready: ready})
 }
 
 func (s *Server) users() map[string]string {
@@ -44,19 +44,19 @@ func (s *Server) users() map[string]string {
 
 // RunMatcher runs a matcher until ctx ends.
 func (s *Server) RunMatcher(ctx context.Context, log zerolog.Logger) error {
-	return matcher.Run(ctx, matcher.Config{NATS: s.NATS, Log: Named(log, Matcher)})
+	return matcher.Run(ctx, matcher.Config{NATS: s.Internal(), Log: Named(log, Matcher)})
 }
 
 // RunLedger runs a ledger until ctx ends.
 func (s *Server) RunLedger(ctx context.Context, log zerolog.Logger) error {
-	return ledger.Run(ctx, ledger.Config{NATS: s.NATS, PublicNATS: s.PublicNATS, Log: Named(log, Ledger)})
+	return ledger.Run(ctx, ledger.Config{NATS: s.Internal(), PublicNATS: s.Public(), Log: Named(log, Ledger)})
 }
 
 // RunScaler runs a scaler until ctx ends. The config must have a provider.
 func (s *Server) RunScaler(ctx context.Context, log zerolog.Logger) error {
 	timeout, joinTimeout := s.Provider.timeouts()
 	return scaler.Run(ctx, scaler.Config{
-		NATS: s.NATS, Start: s.Provider.Start, Stop: s.Provider.Stop, Timeout: timeout, JoinTimeout: joinTimeout, Log: Named(log, Scaler),
+		NATS: s.Internal(), Start: s.Provider.Start, Stop: s.Provider.Stop, Timeout: timeout, JoinTimeout: joinTimeout, Log: Named(log, Scaler),
 	})
 }
 

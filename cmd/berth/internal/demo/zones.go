@@ -114,7 +114,7 @@ func (t *tour) startZone(ctx context.Context, zone string) (cutPower func() erro
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	t.agents.Go(func() {
 		defer stop()
-		ended <- nodeagent.Run(running, nodeagent.Config{NATS: access.NATS, DataDir: dir, Nodes: []model.NodeSpec{node}, Log: t.log, Ready: func() { close(ready) }})
+		ended <- nodeagent.Run(running, nodeagent.Config{NATS: access.Target(), DataDir: dir, Nodes: []model.NodeSpec{node}, Log: t.log, Ready: func() { close(ready) }})
 	})
 	select {
 	case <-ready:

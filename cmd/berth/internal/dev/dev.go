@@ -115,7 +115,7 @@ type devCluster struct {
 
 // setUp creates the streams, and retires the nodes that have left the fleet before a matcher can place work on them.
 func (c *devCluster) setUp(ctx context.Context) error {
-	public, err := bus.Connect(ctx, c.broker.PublicURL(), "dev", c.Log)
+	public, err := bus.Connect(ctx, c.broker.Public(), "dev", c.Log)
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (c *devCluster) setUp(ctx context.Context) error {
 			}
 		}
 	}
-	err = bus.Serve(ctx, c.broker.ServiceURL(), "dev", c.Log, func(conn *bus.Conn) error { return conn.RequestProposer().Propose(ctx, retired...) })
+	err = bus.Serve(ctx, c.broker.Service(), "dev", c.Log, func(conn *bus.Conn) error { return conn.RequestProposer().Propose(ctx, retired...) })
 	if err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 		group.Go(func() error { return server.RunPlacer(ctx, c.Log, c.gateway, ready) })
 	}
 	if c.runs(NodeAgent) && len(c.Nodes) > 0 {
-		agent := nodeagent.Config{NATS: c.broker.AgentURL(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Credentials: []string{c.dir.path}, Log: config.Named(c.Log, NodeAgent)}
+		agent := nodeagent.Config{NATS: c.broker.Agent(), DataDir: c.dir.join(agentDir), Nodes: c.Nodes, Credentials: []string{c.dir.path}, Log: config.Named(c.Log, NodeAgent)}
 		agent.RealGPUs = c.RealGPUs
 		if c.runs(config.Matcher) {
 			agent.Ready = signal()

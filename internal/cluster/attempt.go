@@ -70,10 +70,12 @@ type Exit struct {
 	// Lost is set when what became of the process is unknown. It has no code.
 	Lost bool `json:"lost,omitempty"`
 	// Cause is set if the node knows why the task ended, and overrides the code. OutOfMemory and
-	// GPUMemoryExceeded fail the attempt. GPUFault and SharingFailed are not the job's doing, and lose it.
+	// GPUMemoryExceeded fail the attempt. GPUFault, SharingFailed and SupervisorDied lose it.
 	Cause model.ReasonCode `json:"cause,omitempty"`
 	// Detail says the cause in words that can follow "the task was stopped:".
 	Detail string `json:"detail,omitempty"`
+	// Culprit is set with SharingFailed if the node knows that the task itself brought that about.
+	Culprit bool `json:"culprit,omitempty"`
 }
 
 // AllEnded reports whether every task has exited or is lost.

@@ -10,13 +10,13 @@ import (
 
 // Handicap is the part of a node's condition that decides what it can take. The nodes of a group have the same.
 type Handicap struct {
-	FaultyGPUs              int
-	NoSharing, NoContainers bool
+	FaultyGPUs                               int
+	NoSharing, NoContainers, NoGPUContainers bool
 }
 
 // Handicap sums up the node's condition.
 func (n *Node) Handicap() Handicap {
-	return Handicap{len(n.Condition.Faults), n.Condition.NoSharing != "", n.Condition.NoContainers != ""}
+	return Handicap{len(n.Condition.Faults), n.Condition.NoSharing != "", n.Condition.NoContainers != "", n.Condition.NoGPUContainers != ""}
 }
 
 // Working is the group's hardware without its faulty cards.

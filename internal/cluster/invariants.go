@@ -177,8 +177,7 @@ func (c *checker) checkAttempt(a *Attempt) {
 		c.require(n.Zone == a.Tasks[0].Host.Zone && n.Pool == a.Tasks[0].Host.Pool, "job %s spans zones or pools", j.ID)
 		c.require(!slices.ContainsFunc(a.Tasks[:i], func(t *Task) bool { return t.Host == n }), "job %s has two tasks on %s", j.ID, n.Name)
 		c.require(!n.Lost || task.Ended != 0, "task %s is live on a lost node", task.ID)
-		faulty := slices.ContainsFunc(task.GPUs, func(gpu int) bool { return n.Condition.Fault(gpu) != nil })
-		c.require(!faulty || a.Stop != nil || task.Ended != 0, "task %s goes on with a faulty card", task.ID)
+		c.require(n.Condition.Stops(task.GPUs) == nil || a.Stop != nil || task.Ended != 0, "task %s goes on with a faulty card", task.ID)
 		sums := c.nodes[n]
 		if sums == nil {
 			continue // the node was removed after this task ended

@@ -89,10 +89,13 @@ func awaitedReason(awaited []cluster.JobID, count int) model.Reason {
 }
 
 func backoffReason(j *cluster.Job) model.Reason {
-	last := j.Latest()
+	last, ended := j.Latest(), "failed"
+	if last.Outcome() == model.OutcomeLost {
+		ended = "was lost"
+	}
 	return model.Reason{
 		Code:    model.ReasonBackoff,
-		Message: fmt.Sprintf("attempt %d failed (%s), and it is tried again from %s", last.ID.Number, last.Stop.Reason.Message, instant(j.WaitingSince)),
+		Message: fmt.Sprintf("attempt %d %s (%s), and it is tried again from %s", last.ID.Number, ended, last.Stop.Reason.Message, instant(j.WaitingSince)),
 	}
 }
 

@@ -25,6 +25,7 @@ var verdicts = [fit.Verdicts]struct{ code, one, several string }{
 	fit.TooFewCPUs:         {"cpus", "has too few CPUs", "have too few CPUs"},
 	fit.TooLittleMemory:    {"memory", "has too little memory", "have too little memory"},
 	fit.NoContainers:       {"containers", "cannot run containers", "cannot run containers"},
+	fit.NoGPUContainers:    {"gpu_containers", "cannot give a container GPUs", "cannot give a container GPUs"},
 	fit.NoSharing:          {"sharing", "cannot share a GPU", "cannot share a GPU"},
 	fit.FaultyGPUs:         {"faulty_gpus", "has too few GPUs in service", "have too few GPUs in service"},
 	fit.Lost:               {"lost", "is lost", "are lost"},
@@ -59,6 +60,8 @@ func phrase(s *fit.Survey, verdict fit.Verdict) string {
 	switch n := s.Handicapped[verdict]; {
 	case verdict == fit.NoContainers:
 		return fmt.Sprintf("%s (%s: %s)", text, n.Name, n.Condition.NoContainers)
+	case verdict == fit.NoGPUContainers:
+		return fmt.Sprintf("%s (%s: %s)", text, n.Name, n.Condition.NoGPUContainers)
 	case verdict == fit.NoSharing:
 		return fmt.Sprintf("%s (%s: %s)", text, n.Name, n.Condition.NoSharing)
 	case verdict == fit.FaultyGPUs:
@@ -107,7 +110,7 @@ func shortage(s *fit.Survey) (model.ReasonCode, string) {
 
 // handicapReason explains an option that too few nodes could run, if the condition of some is why. Otherwise it is nil.
 func handicapReason(s *fit.Survey) *model.Reason {
-	handicapped := s.Counts[fit.NoContainers] + s.Counts[fit.NoSharing] + s.Counts[fit.FaultyGPUs]
+	handicapped := s.Counts[fit.NoContainers] + s.Counts[fit.NoGPUContainers] + s.Counts[fit.NoSharing] + s.Counts[fit.FaultyGPUs]
 	if s.Suitable+handicapped < s.Option.Count {
 		return nil
 	}

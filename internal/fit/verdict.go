@@ -25,6 +25,7 @@ const (
 	TooFewCPUs
 	TooLittleMemory
 	NoContainers
+	NoGPUContainers
 	NoSharing
 	FaultyGPUs
 	PoolDisabled
@@ -101,6 +102,8 @@ func Serves(o *cluster.Option, queue *model.Queue, g *cluster.Group) (cluster.Ne
 		return need, verdict
 	case o.Container && g.NoContainers:
 		return need, NoContainers
+	case o.Container && need.Cards > 0 && g.NoGPUContainers:
+		return need, NoGPUContainers
 	case o.Shared() && g.NoSharing:
 		return need, NoSharing
 	case need.Cards > g.GPUs-g.FaultyGPUs:

@@ -13,6 +13,8 @@ type Condition struct {
 	NoSharing string `json:"no_sharing,omitempty"`
 	// NoContainers says why it takes no task with an image.
 	NoContainers string `json:"no_containers,omitempty"`
+	// NoGPUContainers says why it takes no task with both an image and a GPU.
+	NoGPUContainers string `json:"no_gpu_containers,omitempty"`
 	// NoLimits says why the CPU and memory of its plain processes are not limited.
 	NoLimits string `json:"no_limits,omitempty"`
 	// NoDriver says why its agent cannot read GPUs.
@@ -27,25 +29,37 @@ type GPUFault struct {
 	Message string `json:"message"`
 	// Since tells one fault of a card from the next.
 	Since time.Time `json:"since"`
+	// Draining means that the card takes no new task, and those that are on it go on.
+	Draining bool `json:"draining,omitempty"`
 	// Resumed means that an operator has asked for the card back, and its agent has yet to check it.
 	Resumed bool `json:"resumed,omitempty"`
 }
 
 // Same reports whether the two are one fault, whether or not it has been resumed.
 func (f GPUFault) Same(other GPUFault) bool {
-	return f.GPU == other.GPU && f.UUID == other.UUID && f.Message == other.Message && f.Since.Equal(other.Since)
+	return f.GPU == other.GPU && f.UUID == other.UUID && f.Message == other.Message && f.Since.Equal(other.Since) && f.Draining == other.Draining
 }
 
 // Same reports whether the two differ at most in which faults have been resumed.
 func (c *Condition) Same(other *Condition) bool {
-	return slices.EqualFunc(c.Faults, other.Faults, GPUFault.Same) &&
-		c.NoSharing == other.NoSharing && c.NoContainers == other.NoContainers && c.NoLimits == other.NoLimits && c.NoDriver == other.NoDriver
+	return slices.EqualFunc(c.Faults, other.Faults, GPUFault.Same) && c.NoSharing == other.NoSharing &&
+		c.NoContainers == other.NoContainers && c.NoGPUContainers == other.NoGPUContainers && c.NoLimits == other.NoLimits && c.NoDriver == other.NoDriver
 }
 
 // Fault returns nil for a card that is in service.
 func (c *Condition) Fault(gpu int) *GPUFault {
 	if at := slices.IndexFunc(c.Faults, func(f GPUFault) bool { return f.GPU == gpu }); at >= 0 {
 		return &c.Faults[at]
+	}
+	return nil
+}
+
+// Stops returns a fault that stops a task with these cards, or nil.
+func (c *Condition) Stops(gpus []int) *GPUFault {
+	for _, gpu := range gpus {
+		if fault := c.Fault(gpu); fault != nil && !fault.Draining {
+			return fault
+		}
 	}
 	return nil
 }

@@ -99,6 +99,8 @@ const (
 	ReasonGPUFault ReasonCode = "GPUFault"
 	// ReasonSharingFailed: MPS failed on a shared card, or could not be set up.
 	ReasonSharingFailed ReasonCode = "SharingFailed"
+	// ReasonSupervisorDied: the process that is the parent of a node's tasks was killed. The node itself is not lost.
+	ReasonSupervisorDied ReasonCode = "SupervisorDied"
 	// ReasonMaxCost and ReasonDeadline also say why a preference is ruled out.
 	ReasonMaxCost  ReasonCode = "MaxCost"
 	ReasonDeadline ReasonCode = "Deadline"

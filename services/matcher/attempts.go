@@ -8,9 +8,6 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// maxLostAttempts keeps a job that brings nodes down from going through the whole cluster.
-const maxLostAttempts = 5
-
 // reported returns the live task that a report is about, or nil for a late, repeated or misdirected one.
 func (c *Core) reported(node string, id cluster.TaskID) *cluster.Task {
 	if task := c.state.LiveTask(id); task != nil && task.Node == node {
@@ -47,6 +44,8 @@ func (c *Core) taskEnded(p *cluster.ReportEnd) {
 	stop, failed := failure(task)
 	ignored := a.Job.MainNodeDecides() && !main && stop.Reason.Code == model.ReasonExitCode
 	switch {
+	case a.Stop != nil && p.Exit.Unstarted && p.Exit.Cause == "":
+		// It has only obeyed the order to stop.
 	case failed && !ignored:
 		c.stop(by, a, stop)
 	case main && a.Job.MainNodeDecides() && !a.AllEnded():
@@ -65,7 +64,7 @@ func failure(task *cluster.Task) (cluster.Stop, bool) {
 	switch exit := task.Exit; {
 	case exit.Cause != "":
 		stop.Reason = because(exit.Cause, "%s was stopped: %s", who, exit.Detail)
-		if exit.Cause == model.ReasonGPUFault || exit.Cause == model.ReasonSharingFailed {
+		if exit.Cause == model.ReasonGPUFault || exit.Cause == model.ReasonSharingFailed || exit.Cause == model.ReasonSupervisorDied {
 			stop.Outcome = model.OutcomeLost
 		}
 	case exit.Lost || exit.Unstarted:
@@ -84,12 +83,18 @@ func failure(task *cluster.Task) (cluster.Stop, bool) {
 	return stop, true
 }
 
-// stop orders a whole attempt to stop. The first order decides the outcome.
+// stop orders a whole attempt to stop. The first order decides the outcome, unless a loss explains it.
 func (c *Core) stop(by string, a *cluster.Attempt, stop cluster.Stop) {
-	if a.Stop == nil {
+	switch {
+	case a.Stop == nil:
 		stop.At = c.now
-		c.emit(by, &cluster.AttemptStopping{Attempt: a.ID, Stop: stop})
+	case stop.Outcome == model.OutcomeLost && mayYetBeLost(a):
+		// Its grace goes on running.
+		stop.At = a.Stop.At
+	default:
+		return
 	}
+	c.emit(by, &cluster.AttemptStopping{Attempt: a.ID, Stop: stop})
 }
 
 // settle ends an attempt once all its tasks have, and decides what becomes of the job.
@@ -114,8 +119,9 @@ func (c *Core) settle(a *cluster.Attempt) {
 		ending.State = model.Succeeded
 	case outcome == model.OutcomeCancelled:
 		ending.State = model.Cancelled
-	case outcome == model.OutcomeLost && attemptsThat(j, outcome) >= maxLostAttempts:
-		again, ending.Reason = false, new(because(a.Stop.Reason.Code, "%d attempts were lost; the last: %s", maxLostAttempts, a.Stop.Reason.Message))
+	case outcome == model.OutcomeLost:
+		pause, ending.Reason = afterLoss(a)
+		again = ending.Reason == nil
 	case !requeues(outcome) && a.Stop.Reason.Code != model.ReasonMaxCost:
 		pause, again = retryPause(j)
 	}

@@ -81,7 +81,8 @@ func (c *Core) cancelJob(user string, j *cluster.Job, ending cluster.Ending) {
 		c.end(user, j, ending)
 	case a.Stop == nil:
 		c.stop(user, a, cluster.Stop{Outcome: model.OutcomeCancelled, Reason: *ending.Reason})
-	case requeues(a.Stop.Outcome) || (j.Spec.Retry != nil || j.Copy != nil) && (a.Stop.Outcome == model.OutcomeFailed || a.Stop.Outcome == model.OutcomeTimedOut):
+	case requeues(a.Stop.Outcome) || mayYetBeLost(a) ||
+		(j.Spec.Retry != nil || j.Copy != nil) && (a.Stop.Outcome == model.OutcomeFailed || a.Stop.Outcome == model.OutcomeTimedOut):
 		// It is stopping already, and must not come back. Its grace goes on running.
 		stop := *a.Stop
 		stop.Outcome, stop.Reason = model.OutcomeCancelled, *ending.Reason

@@ -19,7 +19,9 @@ func (c *Core) setCondition(n *cluster.Node, condition model.Condition) {
 		return
 	}
 	condition.Faults = slices.Clone(condition.Faults)
-	worse := condition.NoSharing != "" && n.Condition.NoSharing == "" || condition.NoContainers != "" && n.Condition.NoContainers == ""
+	had := n.Handicap()
+	worse := condition.NoSharing != "" && !had.NoSharing || condition.NoContainers != "" && !had.NoContainers ||
+		condition.NoGPUContainers != "" && !had.NoGPUContainers
 	for i, fault := range condition.Faults {
 		known := n.Condition.Fault(fault.GPU)
 		// The agent may not have heard yet that the card was resumed.
@@ -32,11 +34,9 @@ func (c *Core) setCondition(n *cluster.Node, condition model.Condition) {
 	by := cluster.ByNode(n.Name)
 	c.emit(by, &cluster.NodeConditionChanged{Node: n.Name, Condition: condition})
 	for _, task := range n.LiveTasks() {
-		for _, gpu := range task.GPUs {
-			if fault := condition.Fault(gpu); fault != nil {
-				reason := because(model.ReasonGPUFault, "GPU %d of %s failed: %s", gpu, n.Name, fault.Message)
-				c.stop(by, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: reason})
-			}
+		if fault := condition.Stops(task.GPUs); fault != nil {
+			reason := because(model.ReasonGPUFault, "GPU %d of %s failed: %s", fault.GPU, n.Name, fault.Message)
+			c.stop(by, task.Attempt, cluster.Stop{Outcome: model.OutcomeLost, Reason: reason})
 		}
 	}
 }

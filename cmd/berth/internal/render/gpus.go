@@ -53,7 +53,11 @@ func idleGPUs(job model.Job) (count int) {
 func Faults(node model.Node) []string {
 	lines := make([]string, len(node.Faults))
 	for i, fault := range node.Faults {
-		if lines[i] = fmt.Sprintf("GPU %d is out of service: %s", fault.GPU, fault.Message); fault.Resumed {
+		state := "is out of service"
+		if fault.Draining {
+			state = "takes no new task"
+		}
+		if lines[i] = fmt.Sprintf("GPU %d %s: %s", fault.GPU, state, fault.Message); fault.Resumed {
 			lines[i] += " (its agent has yet to check it again)"
 		}
 	}
@@ -64,7 +68,8 @@ func Faults(node model.Node) []string {
 func Condition(node model.Node) []string {
 	lines := Faults(node)
 	for pair := range slices.Chunk([]string{
-		"no GPU driver", node.NoDriver, "no shared GPUs", node.NoSharing, "no containers", node.NoContainers, "no limits on processes", node.NoLimits,
+		"no GPU driver", node.NoDriver, "no shared GPUs", node.NoSharing, "no containers", node.NoContainers,
+		"no GPUs in containers", node.NoGPUContainers, "no limits on processes", node.NoLimits,
 	}, 2) {
 		if pair[1] != "" {
 			lines = append(lines, pair[0]+": "+pair[1])
@@ -79,7 +84,10 @@ func conditionWords(node model.Node) string {
 	for _, fault := range node.Faults {
 		words = append(words, fmt.Sprintf("gpu%d-faulty", fault.GPU))
 	}
-	for pair := range slices.Chunk([]string{"no-driver", node.NoDriver, "no-sharing", node.NoSharing, "no-containers", node.NoContainers, "no-limits", node.NoLimits}, 2) {
+	for pair := range slices.Chunk([]string{
+		"no-driver", node.NoDriver, "no-sharing", node.NoSharing, "no-containers", node.NoContainers,
+		"no-gpu-containers", node.NoGPUContainers, "no-limits", node.NoLimits,
+	}, 2) {
 		if pair[1] != "" {
 			words = append(words, pair[0])
 		}

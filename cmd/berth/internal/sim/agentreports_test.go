@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,9 +19,13 @@ func (s *story) report(command, about, rest string) {
 		report := &cluster.ReportCondition{Node: about, Agent: "sim"}
 		require.NoError(s.t, json.Unmarshal([]byte(rest), &report.Condition))
 		s.propose(report)
-	case "cause": // cause job OutOfMemory
+	case "cause": // cause job OutOfMemory, perhaps followed by stopped, unstarted or culprit. The cause - is none
 		report := s.exitOf(about, "137")
-		report.Exit.Cause, report.Exit.Detail = model.ReasonCode(rest), "the agent says so"
+		exit, words := &report.Exit, strings.Fields(rest)
+		if words[0] != "-" {
+			exit.Cause, exit.Detail = model.ReasonCode(words[0]), "the agent says so"
+		}
+		exit.Stopped, exit.Unstarted, exit.Culprit = slices.Contains(words, "stopped"), slices.Contains(words, "unstarted"), slices.Contains(words, "culprit")
 		s.propose(report)
 	case "use": // use job/1 4096 0 1 gives a peak in MiB, and the cards that are idle from now
 		task, words := s.exitOf(about, "0"), strings.Fields(rest)

@@ -214,7 +214,7 @@ func (h *history) step() {
 		n, condition := node(), model.Condition{NoSharing: oneOf(t, "no sharing", "", "", "MPS has failed")}
 		for gpu := range n.GPUs {
 			if oneOf(t, "faulty", false, false, true) {
-				condition.Faults = append(condition.Faults, model.GPUFault{GPU: gpu, Message: "Xid 79"})
+				condition.Faults = append(condition.Faults, model.GPUFault{GPU: gpu, Message: "Xid 79", Draining: oneOf(t, "draining", false, true)})
 			}
 		}
 		h.propose(&cluster.ReportCondition{Node: n.Name, Agent: "sim", Condition: condition})

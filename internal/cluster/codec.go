@@ -54,6 +54,8 @@ var (
 		"instance.retired":       &InstanceRetired{},
 		"instance.stop_failed":   &InstanceStopFailed{},
 		"instance.stopped":       &InstanceStopped{},
+		"credential.added":       &CredentialAdded{},
+		"credential.revoked":     &CredentialRevoked{},
 	})
 	proposalTypes = newRegistry(map[string]Proposal{
 		"jobs.submit":     &SubmitJobs{},
@@ -84,6 +86,8 @@ var (
 		"launch.report":     &ReportLaunch{},
 		"node.retire":       &RetireNode{},
 		"stop.report":       &ReportStop{},
+		"credential.add":    &AddCredential{},
+		"credential.revoke": &RevokeCredential{},
 	})
 )
 

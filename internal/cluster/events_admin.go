@@ -42,6 +42,8 @@ func (e *ResourceApplied) apply(s *State, by string) error {
 	switch r := e.Resource.Resource.(type) {
 	case *model.Settings:
 		s.Settings = r.WithDefaults()
+	case *model.User:
+		s.setUser(r)
 	case *model.Queue:
 		s.Queues[r.Name] = r
 		s.setQuotas(r.Name, r.Quotas)
@@ -115,6 +117,8 @@ func (e *ResourceDeleted) apply(s *State, _ string) error {
 	switch e.Kind {
 	case model.KindSettings:
 		s.Settings = (&model.Settings{}).WithDefaults()
+	case model.KindUser:
+		s.removeUser(e.Name)
 	case model.KindQueue:
 		delete(s.Queues, e.Name)
 		s.setQuotas(e.Name, nil)

@@ -14,6 +14,10 @@ type Request struct {
 	ID string `json:"id"`
 	// User is authenticated.
 	User string `json:"user"`
+	// Credential is the id of the token that was shown, if any.
+	Credential string `json:"credential,omitempty"`
+	// Bootstrap is the role that server.yaml gives the user, if that is what let them in. A stored User overrides it.
+	Bootstrap model.Role `json:"bootstrap,omitempty"`
 	// Key is the hash of the user and their idempotency key. A request whose key is known does nothing.
 	Key Hash `json:"key,omitzero"`
 	// Digest is the hash of the content. A known key with another digest is refused.

@@ -38,6 +38,10 @@ const (
 	InUse RefusalCode = "in_use"
 	// KeyReused: the key is known, with other content.
 	KeyReused RefusalCode = "key_reused"
+	// Unauthorized: the credential or its user does not count.
+	Unauthorized RefusalCode = "unauthorized"
+	// Forbidden: the user lacks the role, or what they named is another's.
+	Forbidden RefusalCode = "forbidden"
 )
 
 // keptReceipt is what is remembered of an accepted request, under its key.

@@ -12,6 +12,8 @@ func (s *State) Resources(kind string) []model.Resource {
 	switch kind {
 	case model.KindSettings:
 		return []model.Resource{s.Settings}
+	case model.KindUser:
+		return byName(s.access.users, func(u *model.User) model.Resource { return u })
 	case model.KindQueue:
 		return byName(s.Queues, func(q *model.Queue) model.Resource { return q })
 	case model.KindPolicy:

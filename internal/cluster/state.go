@@ -80,6 +80,7 @@ type State struct {
 	keys                         keyring
 	unarchived                   []finishedJob
 	recent                       []Result
+	access                       *Access
 }
 
 type finishedJob struct {
@@ -111,6 +112,7 @@ func New() *State {
 		timeouts:      newTimetable(),
 		contracts:     newTimetable(),
 		keys:          keyring{receipts: map[Hash]keptReceipt{}},
+		access:        newAccess(),
 	}
 	s.poolNamed(model.DefaultPool)
 	return s

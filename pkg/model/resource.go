@@ -19,6 +19,7 @@ const (
 	KindConsumable    = "Consumable"
 	KindReservation   = "Reservation"
 	KindService       = "Service"
+	KindUser          = "User"
 )
 
 // Resource is a named piece of configuration: a pointer to one of StoredKinds, or a *Fleet.
@@ -31,12 +32,12 @@ type Resource interface {
 
 // StoredKinds lists the kinds of resource that a cluster stores, each before those that may name it.
 func StoredKinds() []string {
-	return []string{KindSettings, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition, KindService}
+	return []string{KindSettings, KindUser, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition, KindService}
 }
 
 // NewResource returns an empty resource of the kind, in any letter case, or nil if there is no such kind.
 func NewResource(kind string) Resource {
-	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Service{}, &Fleet{}} {
+	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Service{}, &User{}, &Fleet{}} {
 		if known, _ := empty.Identity(); strings.EqualFold(known, kind) {
 			return empty
 		}

@@ -53,6 +53,10 @@ func refused(refusal *cluster.Refusal) *failure {
 	switch refusal.Code {
 	case cluster.NotFound:
 		status = http.StatusNotFound
+	case cluster.Unauthorized:
+		status = http.StatusUnauthorized
+	case cluster.Forbidden:
+		status = http.StatusForbidden
 	case cluster.InUse, cluster.KeyReused:
 		status = http.StatusConflict
 	}

@@ -35,7 +35,7 @@ func (c *bench) round(proposals ...cluster.Proposal) *cluster.Commit {
 }
 
 func (c *bench) submit(specs ...*model.JobSpec) *cluster.Commit {
-	return c.round(&cluster.SubmitJobs{Request: cluster.Request{User: "bench"}, Jobs: specs})
+	return c.round(&cluster.SubmitJobs{Request: cluster.Request{User: "bench", Bootstrap: model.Submitter}, Jobs: specs})
 }
 
 // finishAll lets every task succeed as soon as it is placed.

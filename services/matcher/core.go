@@ -188,7 +188,7 @@ func (c *Core) opensRoom(event cluster.Event) bool {
 		return b != nil && b.Policy.Spec.HoldBack > 0 && b.Account.LiveJobs == 0
 	case *cluster.InstanceLaunched, *cluster.InstanceStopFailed, *cluster.JobWaiting, *cluster.RequestAnswered, *cluster.JobEarmarked,
 		*cluster.TaskStarted, *cluster.TaskMeasured, *cluster.TaskEnded, *cluster.BudgetDebited, *cluster.LedgerAdvanced,
-		*cluster.CopyProbed, *cluster.CopyReleased, *cluster.ServiceAssessed:
+		*cluster.CopyProbed, *cluster.CopyReleased, *cluster.ServiceAssessed, *cluster.CredentialAdded, *cluster.CredentialRevoked:
 		return false
 	case *cluster.JobSelected:
 		j := c.state.Job(e.Job)

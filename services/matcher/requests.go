@@ -57,6 +57,10 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.resume(p, n) })
 	case *cluster.RemoveNode:
 		return c.onNode(p.Node, func(n *cluster.Node) cluster.Receipt { return c.removeNode(p, n) })
+	case *cluster.AddCredential:
+		return c.addCredential(p)
+	case *cluster.RevokeCredential:
+		return c.revokeCredential(p)
 	case *cluster.RecordRefusal:
 		return cluster.Receipt{Refusal: &cluster.Refusal{Code: cluster.Invalid, Problems: p.Problems}}
 	}
@@ -150,6 +154,9 @@ func (c *Core) deleteResource(p *cluster.DeleteResource) cluster.Receipt {
 		for _, j := range slices.Clone(v.Copies) {
 			c.retireCopy(p.User, j, "its service was deleted")
 		}
+	}
+	if p.Kind == model.KindUser {
+		c.revokeAllOf(p.User, p.Name)
 	}
 	c.emit(p.User, &cluster.ResourceDeleted{Kind: p.Kind, Name: p.Name})
 	c.findCaps()

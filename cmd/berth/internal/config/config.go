@@ -34,12 +34,14 @@ type Server struct {
 type Token struct {
 	User   string `json:"user"`
 	SHA256 string `json:"sha256"`
+	// Role is the user's until a User of that name is stored. It is submitter by default.
+	Role model.Role `json:"role,omitempty"`
 }
 
 // TokenOf hashes a bearer token.
-func TokenOf(user, bearer string) Token {
+func TokenOf(user string, role model.Role, bearer string) Token {
 	sum := sha256.Sum256([]byte(bearer))
-	return Token{User: user, SHA256: hex.EncodeToString(sum[:])}
+	return Token{User: user, SHA256: hex.EncodeToString(sum[:]), Role: role}
 }
 
 var (
@@ -61,6 +63,9 @@ func (s *Server) Validate() model.Problems {
 	for i, token := range s.Tokens {
 		if !userName.MatchString(token.User) {
 			ps.Add(fmt.Sprintf("tokens[%d].user", i), "use letters, digits and . _ @ -", "%q is not a valid user name", token.User)
+		}
+		if token.Role != "" && !token.Role.Includes(model.Viewer) {
+			ps.Add(fmt.Sprintf("tokens[%d].role", i), "use admin, submitter or viewer", "%q is not a role", token.Role)
 		}
 		if !hexHash.MatchString(token.SHA256) {
 			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "make it with: printf %s TOKEN | sha256sum", "it is not 64 lower-case hex digits")

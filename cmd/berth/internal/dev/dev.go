@@ -132,7 +132,7 @@ func (c *devCluster) setUp(ctx context.Context) error {
 		}
 		for _, name := range former {
 			if !slices.Contains(c.memory.Nodes, name) {
-				retired = append(retired, &cluster.RemoveNode{Request: cluster.Request{ID: rand.Text(), User: User}, Node: name})
+				retired = append(retired, &cluster.RemoveNode{Request: cluster.Request{ID: rand.Text(), User: User, Bootstrap: model.Admin}, Node: name})
 			}
 		}
 	}
@@ -151,7 +151,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 	defer c.suspendLocalNodes(ctx)
 	server := &config.Server{
 		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
-		Tokens: []config.Token{config.TokenOf(User, c.memory.Token)}, Provider: provider,
+		Tokens: []config.Token{config.TokenOf(User, model.Admin, c.memory.Token)}, Provider: provider,
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	var awaited []chan struct{}

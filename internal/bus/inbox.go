@@ -34,8 +34,8 @@ var ErrTooLarge = errors.New("the request is larger than 1000 KiB")
 // Proposer writes proposals to the inbox, in order. While one write is in
 // flight the next gathers, so callers share a sync and none waits on a timer.
 type Proposer struct {
-	conn            *Conn
-	subject, source string
+	conn          *Conn
+	subject, name string
 
 	mu      sync.Mutex
 	packs   []*pack
@@ -68,7 +68,7 @@ func (c *Conn) NodeProposer(node string) *Proposer {
 }
 
 func (c *Conn) proposer(subject string) *Proposer {
-	return &Proposer{conn: c, subject: subject, source: "/berth/proposers/" + rand.Text()}
+	return &Proposer{conn: c, subject: subject, name: rand.Text()}
 }
 
 // Propose returns nil once the proposals are stored. After an error they may
@@ -124,9 +124,12 @@ func (p *Proposer) add(encoded [][]byte) []*pack {
 func (p *Proposer) send() {
 	for pack := p.next(); pack != nil; pack = p.next() {
 		p.sent++
-		msg := cloudEvent(p.subject, proposalsType, p.source, strconv.FormatUint(p.sent, 10), append(pack.data, ']'))
-		// The pack is shared, so no one caller's context may cancel it.
-		pack.err = p.conn.publish(context.Background(), msg)
+		msg := cloudEvent(p.subject, proposalsType, "/berth/proposers/"+p.name, strconv.FormatUint(p.sent, 10), append(pack.data, ']'))
+		// The pack is shared, so no one caller's context may cancel it. Its id keeps a repeat from being stored
+		// too, or a request that was refused the first time could be carried out the second.
+		pack.err = p.conn.rideOut(context.Background(), func(ctx context.Context) error {
+			return p.conn.publish(ctx, msg, jetstream.WithMsgID(p.name+strconv.FormatUint(p.sent, 36)))
+		})
 		close(pack.done)
 	}
 }

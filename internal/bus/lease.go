@@ -3,9 +3,12 @@ package bus
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berth-scheduler/berth/internal/health"
 )
 
 const (
@@ -23,19 +26,11 @@ var errDeposed = errors.New("another process has taken the lease")
 // if it is lost. Losing it is no error. The lease only keeps rivals from wasting
 // work: two leaders can overlap, and their writes must be fenced.
 func (c *Conn) Lead(ctx context.Context, role, holder string, lead func(context.Context) error) error {
-	l := &lease{conn: c, role: role, holder: []byte(holder)}
-	for held := false; !held; {
-		if err := Retry(ctx, c.Log, "ask for the lease", func() (err error) {
-			held, err = l.acquire(ctx)
-			return err
-		}); err != nil {
-			return err
-		}
-		if !held {
-			pause(ctx, leaseRetry)
-		}
+	l := &lease{conn: c, role: role, holder: []byte(holder), health: health.Of(ctx)}
+	if err := l.await(ctx); err != nil {
+		return err
 	}
-	leading, stop := context.WithCancelCause(ctx)
+	leading, stop := context.WithCancelCause(context.WithValue(ctx, leaseKey{}, l))
 	renewed := make(chan struct{})
 	go func() {
 		defer close(renewed)
@@ -52,19 +47,58 @@ func (c *Conn) Lead(ctx context.Context, role, holder string, lead func(context.
 	return err
 }
 
+type leaseKey struct{}
+
+// FailedRenewals counts the times that the leader of ctx could not write to the broker. A server that
+// has lost its peers still takes connections, so being connected does not show that the cluster is in reach.
+func FailedRenewals(ctx context.Context) uint64 {
+	return ctx.Value(leaseKey{}).(*lease).failures.Load()
+}
+
 type lease struct {
 	conn     *Conn
+	health   *health.Service
 	bucket   jetstream.KeyValue
 	role     string
 	holder   []byte
 	revision uint64
+	failures atomic.Uint64
+}
+
+// await asks at a steady pace, since a backoff would lengthen a takeover.
+func (l *lease) await(ctx context.Context) error {
+	for failing := false; ctx.Err() == nil; pause(ctx, leaseRetry) {
+		held, err := l.try(ctx, l.acquire)
+		if held {
+			return nil
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			l.conn.Log.Warn().Err(err).Msg("cannot ask for the lease; trying again")
+		}
+		failing = err != nil
+	}
+	return ctx.Err()
+}
+
+// try outlasts ctx, so that a lease that is won during a shutdown is known of, and given back.
+func (l *lease) try(ctx context.Context, ask func(context.Context) (bool, error)) (held bool, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTTL/2)
+	defer cancel()
+	switch held, err = ask(ctx); {
+	case err != nil:
+		l.failures.Add(1)
+		l.health.Set(health.Unready("the broker takes no writes: %v", err))
+	case held:
+		l.health.Set(health.Ready("leading"))
+	default:
+		l.health.Set(health.Ready("standing by"))
+	}
+	return held, err
 }
 
 func (l *lease) acquire(ctx context.Context) (held bool, err error) {
 	if l.bucket == nil {
-		// In memory, so that a restart of the broker frees every lease at once.
-		l.bucket, err = l.conn.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: jetstream.MemoryStorage, Replicas: l.conn.Replicas})
-		if err != nil {
+		if l.bucket, err = l.conn.openLeases(ctx); err != nil {
 			return false, err
 		}
 	}
@@ -72,11 +106,10 @@ func (l *lease) acquire(ctx context.Context) (held bool, err error) {
 	if errors.Is(err, jetstream.ErrKeyExists) || isConflict(err) {
 		// The key may be this holder's, from a write whose answer was lost.
 		var entry jetstream.KeyValueEntry
-		if entry, err = l.bucket.Get(ctx, l.role); err == nil {
+		if entry, err = l.bucket.Get(ctx, l.role); errors.Is(err, jetstream.ErrKeyNotFound) || err == nil && string(entry.Value()) != string(l.holder) {
+			return false, nil
+		} else if err == nil {
 			revision = entry.Revision()
-			if string(entry.Value()) != string(l.holder) {
-				return false, nil
-			}
 		}
 	}
 	if err != nil {
@@ -87,13 +120,20 @@ func (l *lease) acquire(ctx context.Context) (held bool, err error) {
 	return true, nil
 }
 
+// openLeases looks before it creates, since only creating needs the broker's cluster to have a leader of its own.
+func (c *Conn) openLeases(ctx context.Context) (jetstream.KeyValue, error) {
+	bucket, err := c.JS.KeyValue(ctx, leaseBucket)
+	if !errors.Is(err, jetstream.ErrBucketNotFound) {
+		return bucket, err
+	}
+	// In memory, so that a restart of the broker frees every lease at once.
+	return c.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: jetstream.MemoryStorage, Replicas: c.Replicas})
+}
+
 // renew gives up only on seeing another holder. While the broker is away nobody else can lead either.
 func (l *lease) renew(ctx context.Context, stop context.CancelCauseFunc) {
 	for pause(ctx, leaseTTL/4) {
-		try, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTTL/2)
-		held, err := l.extend(try)
-		cancel()
-		if err == nil && !held {
+		if held, err := l.try(ctx, l.extend); err == nil && !held {
 			stop(errDeposed)
 		}
 	}
@@ -101,9 +141,13 @@ func (l *lease) renew(ctx context.Context, stop context.CancelCauseFunc) {
 
 func (l *lease) extend(ctx context.Context) (bool, error) {
 	if l.bucket != nil {
-		if revision, err := l.bucket.Update(ctx, l.role, l.holder, l.revision); err == nil {
+		revision, err := l.bucket.Update(ctx, l.role, l.holder, l.revision)
+		if err == nil {
 			l.revision = revision
 			return true, nil
+		}
+		if ctx.Err() != nil {
+			return false, err
 		}
 	}
 	return l.acquire(ctx)

@@ -93,7 +93,11 @@ func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error 
 
 // LastSequence asks the stream's leader for the sequence of its newest message.
 func (c *Conn) LastSequence(ctx context.Context, stream string) (uint64, error) {
-	s, err := c.JS.Stream(ctx, stream)
+	var s jetstream.Stream
+	err := c.rideOut(ctx, func(ctx context.Context) (err error) {
+		s, err = c.JS.Stream(ctx, stream)
+		return err
+	})
 	if err != nil {
 		return 0, fmt.Errorf("look up the stream %s: %w", stream, err)
 	}

@@ -63,16 +63,11 @@ func unrouted(routes *http.ServeMux, w http.ResponseWriter, r *http.Request) *fa
 }
 
 func (s *server) readiness(w http.ResponseWriter, _ *http.Request) {
-	select {
-	case <-s.ready:
-		if !s.internal.NATS.IsConnected() || !s.public.NATS.IsConnected() {
-			writeFailure(w, failf(http.StatusServiceUnavailable, "unavailable", "the broker is away"))
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	default:
-		writeFailure(w, stillStarting())
+	if condition := s.condition(); !condition.Ready {
+		writeFailure(w, failf(http.StatusServiceUnavailable, "unavailable", "%s", condition.Text))
+		return
 	}
+	_, _ = io.WriteString(w, "ok\n")
 }
 
 func stillStarting() *failure {

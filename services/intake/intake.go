@@ -14,20 +14,23 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/graceful"
+	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/pkg/events"
 )
 
 const (
 	defaultConfirmWait = 15 * time.Second
 	// brokerWait bounds a step that needs only the broker.
-	brokerWait = 10 * time.Second
-	// shutdownGrace lets writes that are being stored get their answer.
-	shutdownGrace = time.Second
+	brokerWait = bus.ElectionWait
+	// At a shutdown, reads may go on for readGrace, and writes wait for the matcher for writeGrace, which covers a takeover.
+	readGrace, writeGrace = 500 * time.Millisecond, 5 * time.Second
 )
 
 // Config is what an intake needs.
@@ -47,9 +50,11 @@ type Config struct {
 
 type server struct {
 	Config
+	stopping <-chan struct{}
 	// ready is closed once the fields below are set, and the state has caught up.
 	ready             chan struct{}
 	internal, public  *bus.Conn
+	submissions       *nats.Subscription
 	proposer          *bus.Proposer
 	archive, children jetstream.Stream
 	state             *mirror
@@ -62,9 +67,22 @@ func Run(ctx context.Context, config Config) error {
 	}
 	config.ConfirmWait = cmp.Or(config.ConfirmWait, defaultConfirmWait)
 	s := &server{Config: config, ready: make(chan struct{})}
-	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.serveHTTP(running) })
-	group.Go(func() error { return s.serveBus(running, group) })
+	// The link to the broker outlasts the doors, so that the requests under way get their answers.
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	defer unlink()
+	group, linked := errgroup.WithContext(linked)
+	open, closeDoors := context.WithCancel(ctx)
+	defer context.AfterFunc(linked, closeDoors)()
+	s.stopping = open.Done()
+	health.Of(ctx).Ask(s.condition)
+	group.Go(func() error { return s.follow(linked, group) })
+	group.Go(func() error {
+		defer unlink()
+		doors, open := errgroup.WithContext(open)
+		doors.Go(func() error { return s.serveHTTP(open) })
+		doors.Go(func() error { return s.serveBus(open) })
+		return doors.Wait()
+	})
 	err := group.Wait()
 	for _, conn := range []*bus.Conn{s.internal, s.public} {
 		if conn != nil {
@@ -79,31 +97,36 @@ func Run(ctx context.Context, config Config) error {
 
 // serveHTTP starts before the broker is reached, so that health checks are answered meanwhile.
 func (s *server) serveHTTP(ctx context.Context) error {
+	reads, endReads := graceful.Outlast(ctx, readGrace)
+	defer endReads()
+	writes, endWrites := graceful.Outlast(ctx, writeGrace)
+	defer endWrites()
 	web := &http.Server{
-		Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		// Streams and long polls end with ctx.
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: endingReadsWith(reads, s.handler()), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return writes },
 		ErrorLog:    stdlog.New(s.Log, "", 0),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(s.Listener) }()
-	select {
-	case err := <-failed:
-		return errors.Join(fmt.Errorf("serve HTTP: %w", err), web.Close())
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if web.Shutdown(grace) != nil {
-		_ = web.Close() // what is still open has stopped reading, or never sent a request
-	}
-	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+	if err := graceful.Serve(ctx, web, s.Listener, writeGrace+time.Second); err != nil {
 		return fmt.Errorf("serve HTTP: %w", err)
 	}
 	return nil
 }
 
-func (s *server) serveBus(ctx context.Context, group *errgroup.Group) error {
+// endingReadsWith ends streams and long polls, which clients take up again at another intake.
+func endingReadsWith(reads context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(reads, cancel)()
+			r = r.WithContext(ctx)
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// follow returns once intake is ready, and leaves the state following the log in the group.
+func (s *server) follow(ctx context.Context, group *errgroup.Group) (err error) {
 	if err := s.connect(ctx); err != nil {
 		return err
 	}
@@ -112,8 +135,7 @@ func (s *server) serveBus(ctx context.Context, group *errgroup.Group) error {
 	if err := s.state.replica.CatchUp(ctx); err != nil {
 		return err
 	}
-	submissions, err := s.internal.NATS.QueueSubscribeSync(events.SubmitSubject, "intake")
-	if err != nil {
+	if s.submissions, err = s.internal.NATS.QueueSubscribeSync(events.SubmitSubject, "intake"); err != nil {
 		return fmt.Errorf("subscribe to %s: %w", events.SubmitSubject, err)
 	}
 	if err := bus.Retry(ctx, s.Log, "subscribe to "+events.SubmitSubject, s.internal.NATS.Flush); err != nil {
@@ -124,7 +146,44 @@ func (s *server) serveBus(ctx context.Context, group *errgroup.Group) error {
 	if s.Ready != nil {
 		s.Ready()
 	}
-	return s.serveSubmissions(ctx, submissions)
+	return nil
+}
+
+// serveBus takes submissions until ctx ends, and then those that the broker had already sent here.
+func (s *server) serveBus(ctx context.Context) error {
+	select {
+	case <-s.ready:
+	case <-ctx.Done():
+		return nil
+	}
+	finishing, cancel := graceful.Outlast(ctx, writeGrace)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		if !s.internal.NATS.IsConnected() || s.submissions.Drain() != nil {
+			cancel()
+		}
+	})()
+	if err := s.serveSubmissions(finishing, s.submissions); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (s *server) condition() health.Condition {
+	select {
+	case <-s.stopping:
+		return health.Unready("this intake is shutting down")
+	default:
+	}
+	select {
+	case <-s.ready:
+	default:
+		return health.Unready("%s", stillStarting())
+	}
+	if !s.internal.NATS.IsConnected() || !s.public.NATS.IsConnected() {
+		return health.Unready("the broker is away")
+	}
+	return health.Ready("taking requests")
 }
 
 func (s *server) connect(ctx context.Context) (err error) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -45,7 +46,7 @@ func (s *server) serveSubmissions(ctx context.Context, subscription *nats.Subscr
 	defer func() {
 		_ = subscription.Unsubscribe() // the connection is about to close
 		replies.Wait()
-		_ = s.internal.NATS.FlushTimeout(shutdownGrace) // a publisher that gets no reply repeats its event
+		_ = s.internal.NATS.FlushTimeout(time.Second) // a publisher that gets no reply repeats its event
 	}()
 	awaiting := make(chan struct{}, maxAwaiting)
 	for {
@@ -86,6 +87,8 @@ func (s *server) gather(ctx context.Context, subscription *nats.Subscription) ([
 			s.Log.Warn().Msg("submissions came faster than they could be stored, and some were dropped unanswered")
 		case errors.Is(err, nats.ErrNoResponders):
 			// An empty message with a status header, which is no event.
+		case err != nil && len(messages) > 0:
+			return messages, nil
 		case err != nil:
 			return nil, fmt.Errorf("read %s: %w", events.SubmitSubject, err)
 		default:

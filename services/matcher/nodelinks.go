@@ -35,7 +35,7 @@ type nodeLinks struct {
 	heard   map[string]time.Time
 	// Leases run from no earlier than listening, since when this matcher has been awake and connected.
 	listening, checked time.Time
-	reconnects         uint64
+	breaks             uint64
 	period             time.Duration
 	alarmed            bool
 }
@@ -95,11 +95,11 @@ func (l *nodeLinks) hear(msg *nats.Msg) {
 }
 
 // silent lists the nodes whose lease has run out.
-func (l *nodeLinks) silent() []string {
-	now, reconnects := time.Now(), l.conn.NATS.Stats().Reconnects
-	if !l.conn.NATS.IsConnected() || reconnects != l.reconnects || now.Sub(l.checked) > 3*l.period {
+func (l *nodeLinks) silent(failedRenewals uint64) []string {
+	now, breaks := time.Now(), l.conn.NATS.Stats().Reconnects+failedRenewals
+	if !l.conn.NATS.IsConnected() || breaks != l.breaks || now.Sub(l.checked) > 3*l.period {
 		// This matcher was cut off or stalled, so it cannot know who was silent.
-		l.listening, l.reconnects = now, reconnects
+		l.listening, l.breaks = now, breaks
 	}
 	l.checked = now
 	for range len(l.heartbeats) {

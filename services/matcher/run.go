@@ -57,7 +57,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 			fail(err)
 		}
 	}()
-	err := conn.Lead(ctx, "matcher", name, func(ctx context.Context) error {
+	takeOver := func(ctx context.Context) error {
 		if err := replica.CatchUp(ctx); err != nil {
 			return err
 		}
@@ -66,7 +66,11 @@ func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 		state, sequence := replica.Detach()
 		l := &leader{conn: conn, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
 		return l.lead(ctx, name)
-	})
+	}
+	err := replica.WarmUp(ctx)
+	if err == nil {
+		err = conn.Lead(ctx, "matcher", name, takeOver)
+	}
 	stopFollowing()
 	<-followed
 	return cmp.Or(context.Cause(ctx), err)
@@ -139,7 +143,7 @@ func (l *leader) await(ctx context.Context, deliveries <-chan bus.Delivery) (Inp
 		case msg := <-l.nodes.heartbeats:
 			l.nodes.hear(msg)
 		case <-l.nodes.leaseCheck.C:
-			if silent := l.nodes.silent(); len(silent) > 0 {
+			if silent := l.nodes.silent(bus.FailedRenewals(ctx)); len(silent) > 0 {
 				return Input{Silent: silent}, nil
 			}
 		case <-l.alarm.C:

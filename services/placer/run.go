@@ -1,6 +1,7 @@
 package placer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,11 +15,11 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/graceful"
 	"github.com/berth-scheduler/berth/services/placer/internal/gateway"
 )
 
-// shutdownGrace is how long the requests under way may go on once the placer is told to stop.
-const shutdownGrace = 10 * time.Second
+const defaultGrace = 30 * time.Second
 
 // Config sets up a placer.
 type Config struct {
@@ -28,7 +29,9 @@ type Config struct {
 	Listener net.Listener
 	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.
 	Tokens map[string]string
-	Log    zerolog.Logger
+	// Grace is how long the requests under way may go on once ctx has ended. It is 30s by default.
+	Grace time.Duration
+	Log   zerolog.Logger
 	// Ready, if set, is called once, when the gateway has caught up with the log. It needs no matcher.
 	Ready func()
 }
@@ -57,19 +60,9 @@ func Run(ctx context.Context, config Config) error {
 
 func serveGateway(ctx context.Context, config Config, front *gateway.Gateway) error {
 	web := &http.Server{Handler: front, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(config.Log, "", 0)}
-	stopped := make(chan struct{})
-	defer context.AfterFunc(ctx, func() {
-		defer close(stopped)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-		defer cancel()
-		if web.Shutdown(grace) != nil {
-			_ = web.Close() // what is still open has had its time
-		}
-	})()
-	if err := web.Serve(config.Listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := graceful.Serve(ctx, web, config.Listener, cmp.Or(config.Grace, defaultGrace)); err != nil {
 		return fmt.Errorf("serve the gateway: %w", err)
 	}
-	<-stopped
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	stdlog "log"
 	"net/http"
 	"net/http/httputil"
@@ -61,6 +62,11 @@ func (g *Gateway) Open(replica *bus.Replica) {
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// A caller of a service that has one of these names sends a token.
+	if (r.URL.Path == "/healthz" || r.URL.Path == "/readyz") && r.Header.Get("Authorization") == "" {
+		g.answerCheck(w, r)
+		return
+	}
 	user, err := bearer.User(g.tokens, r)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", bearer.Challenge)
@@ -68,7 +74,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !g.awaitOpen(r.Context()) {
-		refuse(w, http.StatusServiceUnavailable, "unavailable", "this gateway is still reaching the broker or reading the log")
+		refuseUnopened(w)
 		return
 	}
 	ctx, cut := context.WithCancel(r.Context())
@@ -86,6 +92,23 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	g.proxy.ServeHTTP(w, r.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
+}
+
+// answerCheck stays ready while the broker is away, since the routes that it has still lead to copies.
+func (g *Gateway) answerCheck(w http.ResponseWriter, r *http.Request) {
+	select {
+	case <-g.opened:
+	default:
+		if r.URL.Path == "/readyz" {
+			refuseUnopened(w)
+			return
+		}
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func refuseUnopened(w http.ResponseWriter) {
+	refuse(w, http.StatusServiceUnavailable, "unavailable", "this gateway is still reaching the broker or reading the log")
 }
 
 func (g *Gateway) awaitOpen(ctx context.Context) bool {

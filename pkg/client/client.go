@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,14 +28,17 @@ type Client struct {
 	// Notify, if set, is told of trouble that a call is riding out, such as a server that went away or a ledger that is behind.
 	Notify func(message string)
 
-	url, token string
+	urls  []string
+	token string
+	// current is the index of the URL that is tried first.
+	current atomic.Int64
 }
 
 // New returns a client of a cluster. It connects at the first call.
 func New(cluster Context) *Client {
 	const idleConnections = 128
 	return &Client{
-		url: strings.TrimRight(cluster.URL, "/"), token: cluster.Token,
+		urls: cluster.intakes(), token: cluster.Token,
 		HTTP: &http.Client{Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
@@ -69,8 +73,8 @@ func pathOf(parts ...string) string {
 	return path.String()
 }
 
-// open returns a successful answer.
-func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+// openAt returns one intake's successful answer.
+func (c *Client) openAt(ctx context.Context, base string, r request) (*http.Response, error) {
 	var body []byte
 	if r.body != nil {
 		var err error
@@ -78,7 +82,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 			return nil, fmt.Errorf("encode the request: %w", err)
 		}
 	}
-	sending, err := http.NewRequestWithContext(ctx, r.method, c.url+"/api/v1"+r.path, bytes.NewReader(body))
+	sending, err := http.NewRequestWithContext(ctx, r.method, base+"/api/v1"+r.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, fmt.Errorf("build the request: %w", err)
 	}
@@ -95,9 +99,9 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	case neverSent(err):
-		return nil, fmt.Errorf(`%w at %s (is "berth dev" or its intake running?): %w`, ErrUnreachable, c.url, errors.Unwrap(err))
+		return nil, fmt.Errorf(`%w at %s (is "berth dev" or its intake running?): %w`, ErrUnreachable, base, errors.Unwrap(err))
 	case err != nil:
-		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.url, errors.Unwrap(err))
+		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, base, errors.Unwrap(err))
 	case response.StatusCode/100 != 2 || response.StatusCode == http.StatusAccepted:
 		defer func() { _ = response.Body.Close() }()
 		return nil, errorOf(response)
@@ -128,7 +132,7 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 		return answer, nil
 	}
 	if err := json.Unmarshal(data, &answer); err != nil {
-		return answer, fmt.Errorf("%s did not answer as Berth does: %w", c.url, err)
+		return answer, fmt.Errorf("%s did not answer as Berth does: %w", response.Request.URL.Host, err)
 	}
 	return answer, nil
 }

@@ -12,11 +12,15 @@ import (
 
 // Context says where a cluster is, and who the caller is to it.
 type Context struct {
-	URL        string `json:"url"`
-	Token      string `json:"token"`
-	NATSURL    string `json:"nats_url"`
-	GatewayURL string `json:"gateway_url,omitempty"`
+	URL string `json:"url"`
+	// OtherURLs are further intakes of the same cluster, for when one is away.
+	OtherURLs  []string `json:"other_urls,omitempty"`
+	Token      string   `json:"token"`
+	NATSURL    string   `json:"nats_url"`
+	GatewayURL string   `json:"gateway_url,omitempty"`
 }
+
+func (c *Context) intakes() []string { return append([]string{c.URL}, c.OtherURLs...) }
 
 // DefaultDataDir is where "berth dev" keeps its state unless told otherwise. It is empty for a user with no home directory.
 func DefaultDataDir() string {
@@ -62,8 +66,10 @@ func ReadContext(path string) (Context, error) {
 	if err := json.Unmarshal(data, &loaded); err != nil {
 		return Context{}, fmt.Errorf("%s is not a context file: %w", path, err)
 	}
-	if address, err := url.Parse(loaded.URL); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-		return Context{}, fmt.Errorf("%s: the url, %q, is not of the form http://host:port", path, loaded.URL)
+	for _, given := range loaded.intakes() {
+		if address, err := url.Parse(given); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+			return Context{}, fmt.Errorf("%s: the url, %q, is not of the form http://host:port", path, given)
+		}
 	}
 	return loaded, nil
 }

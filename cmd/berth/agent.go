@@ -33,7 +33,7 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 	nodeFile := cmd.Flags().String("node-file", "", "for the local provider: be the node in this file, until it is removed")
 	_ = cmd.Flags().MarkHidden("node-file") // fails only for a flag that does not exist
 	described := addNodeFlags(cmd)
-	level := addLogLevelFlag(cmd)
+	level, checks := addLogLevelFlag(cmd), addHealthFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var agent config.Agent
 		if err := readConfig(cmd, file, &agent); err != nil {
@@ -55,7 +55,12 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 			}
 		}
 		log := config.Named(level.logger(), dev.NodeAgent)
-		return nodeagent.Run(cmd.Context(), nodeagent.Config{
+		stopChecks, err := checks.serve(log)
+		if err != nil {
+			return err
+		}
+		defer stopChecks()
+		return nodeagent.Run(checks.Watch(cmd.Context(), dev.NodeAgent), nodeagent.Config{
 			NATS: agent.Target(), DataDir: dataDir, Nodes: nodes, Credentials: []string{file}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
 			RealGPUs: fleet == "" && *nodeFile == "",
 			Ready:    func() { log.Info().Int("nodes", len(nodes)).Msg("joined the cluster") },

@@ -29,7 +29,7 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 		Args:      cobra.MatchAll(arguments(1, 1), cobra.OnlyValidArgs),
 	}
 	addConfigFlag(cmd, &file, "server.yaml")
-	level := addLogLevelFlag(cmd)
+	level, checks := addLogLevelFlag(cmd), addHealthFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var server config.Server
 		if err := readConfig(cmd, file, &server); err != nil {
@@ -43,6 +43,11 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 		}
 		wanted := func(service string) bool { return args[0] == service || args[0] == "all" }
 		log := level.logger()
+		stopChecks, err := checks.serve(log)
+		if err != nil {
+			return err
+		}
+		defer stopChecks()
 		group, ctx := errgroup.WithContext(cmd.Context())
 		if wanted(config.Intake) {
 			listener, err := net.Listen("tcp", server.Listen)
@@ -50,6 +55,7 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 				return fmt.Errorf("listen for HTTP: %w", err)
 			}
 			ready := func() { log.Info().Str("url", "http://"+listener.Addr().String()).Msg("intake is ready") }
+			ctx := checks.Watch(ctx, config.Intake)
 			group.Go(func() error { return server.RunIntake(ctx, log, listener, ready) })
 		}
 		if wanted(config.Placer) {
@@ -58,15 +64,19 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 				return fmt.Errorf("listen for the gateway: %w", err)
 			}
 			ready := func() { log.Info().Str("gateway_url", "http://"+listener.Addr().String()).Msg("the gateway is ready") }
+			ctx := checks.Watch(ctx, config.Placer)
 			group.Go(func() error { return server.RunPlacer(ctx, log, listener, ready) })
 		}
 		if wanted(config.Matcher) {
+			ctx := checks.Watch(ctx, config.Matcher)
 			group.Go(func() error { return server.RunMatcher(ctx, log) })
 		}
 		if wanted(config.Ledger) {
+			ctx := checks.Watch(ctx, config.Ledger)
 			group.Go(func() error { return server.RunLedger(ctx, log) })
 		}
 		if wanted(config.Scaler) && server.Provider != nil {
+			ctx := checks.Watch(ctx, config.Scaler)
 			group.Go(func() error { return server.RunScaler(ctx, log) })
 		}
 		return group.Wait()

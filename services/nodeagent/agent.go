@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
@@ -144,6 +145,7 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	health.Of(ctx).Ask(func() health.Condition { return a.health(conn.NATS) })
 	output := newOutputServer(a.log)
 	defer output.close()
 	ctx, cancel := context.WithCancelCause(ctx)

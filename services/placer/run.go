@@ -59,6 +59,7 @@ func Run(ctx context.Context, config Config) error {
 }
 
 func serveGateway(ctx context.Context, config Config, front *gateway.Gateway) error {
+	config.Log.Info().Stringer("gateway_address", config.Listener.Addr()).Msg("listening")
 	web := &http.Server{Handler: front, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: stdlog.New(config.Log, "", 0)}
 	if err := graceful.Serve(ctx, web, config.Listener, cmp.Or(config.Grace, defaultGrace)); err != nil {
 		return fmt.Errorf("serve the gateway: %w", err)

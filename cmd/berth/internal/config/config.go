@@ -26,6 +26,8 @@ type Server struct {
 	// GatewayListen is the placer's. It is DefaultGatewayListen if left out.
 	GatewayListen string  `json:"gateway_listen,omitempty"`
 	Tokens        []Token `json:"tokens"`
+	// GatewayGrace is how long the gateway's requests may go on at a shutdown.
+	GatewayGrace model.Duration `json:"gateway_grace,omitempty"`
 	// Provider is needed only by the scaler.
 	Provider *Provider `json:"provider,omitempty"`
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -31,7 +32,7 @@ func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net
 
 // RunPlacer serves the gateway on the listener until ctx ends. ready may be nil.
 func (s *Server) RunPlacer(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
-	return placer.Run(ctx, placer.Config{NATS: s.Internal(), Listener: listener, Tokens: s.users(), Log: Named(log, Placer), Ready: ready})
+	return placer.Run(ctx, placer.Config{NATS: s.Internal(), Listener: listener, Tokens: s.users(), Grace: time.Duration(s.GatewayGrace), Log: Named(log, Placer), Ready: ready})
 }
 
 func (s *Server) users() map[string]string {

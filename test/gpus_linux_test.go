@@ -165,7 +165,7 @@ func TestAnApplicationsXidLeavesTheCardInServiceAndAFaultHasAWayBack(t *testing.
 	assert.Empty(t, g.awaitPolls(2).GPUs[0].Fault)
 	g.requireUndisturbed(job)
 
-	g.machine.RaiseXid(0, 109)
+	g.machine.RaiseXid(0, 48)
 	g.machine.RaiseXid(1, 43)
 	g.awaitFaults(0, 1)
 	g.requireLost(job, model.ReasonGPUFault, "Xid")

@@ -24,6 +24,7 @@ func TestTheExampleOfSharing(t *testing.T) {
 	for _, daemon := range g.machine.Logged("daemon") {
 		awaitExit(t, daemon)
 	}
+	g.awaitNoPipes()
 }
 
 // Report: NVIDIA/k8s-device-plugin 594.
@@ -191,9 +192,55 @@ func TestAClientIsTerminatedBeforeItIsKilled(t *testing.T) {
 func TestATaskThatBypassesMPSIsStopped(t *testing.T) {
 	g := startGPUNode(t, 1, brisk)
 	neighbour, _ := g.share("neighbour")
-	job := g.submit("[ $A = 2 ] || exec env -u CUDA_MPS_PIPE_DIRECTORY cuda-client 1 done", "--gpus", "0.5")
+	job := g.submit("exec env -u CUDA_MPS_PIPE_DIRECTORY cuda-client 1 done", "--gpus", "0.5")
 	g.requireLost(job, model.ReasonSharingFailed, "without MPS")
+	assert.Len(t, g.Await(job, model.Failed).Attempts, 5)
 	g.requireUndisturbed(neighbour)
+}
+
+func TestOnlyTheBuggyShareRunsOutOfAttempts(t *testing.T) {
+	g := startGPUNode(t, 1, brisk)
+	neighbour, _ := g.share("neighbour")
+	buggy := g.submit("echo 0 31 >>"+g.machine.Path("xids")+"; exit 1", "--gpu-memory", "1GiB")
+	job := g.Await(buggy, model.Failed)
+	assert.Equal(t, model.ReasonSharingFailed, job.Reason.Code)
+	g.requireLost(neighbour, model.ReasonSharingFailed, "Xid 31")
+	g.work.Touch("done")
+	g.Await(neighbour, model.Succeeded)
+
+	// One that never exits by itself is found out when it is alone.
+	g.awaitPolls(3)
+	lone := g.submit("echo 0 31 >>"+g.machine.Path("xids")+"; await never", "--gpu-memory", "1GiB")
+	assert.Len(t, g.Await(lone, model.Failed).Attempts, 5)
+}
+
+func (g *gpuNode) awaitNoPipes() {
+	g.t.Helper()
+	harness.Eventually(g.t, "the pipe directories are gone", func() bool {
+		entries, err := os.ReadDir(g.machine.Path("pipes"))
+		return err == nil && len(entries) == 0
+	})
+}
+
+func TestADaemonGoesWithTheDataDirectoryOfAKilledAgent(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"with a task", "after its task"} {
+		t.Run(name, func(t *testing.T) {
+			g := startGPUNode(t, 1, brisk)
+			_, pid := g.share("a")
+			g.agent.Kill()
+			if name == "after its task" {
+				g.work.Touch("done")
+				awaitExit(t, pid)
+			}
+			harness.Eventually(t, "the data directory is gone", func() bool { return os.RemoveAll(g.dataDir) == nil })
+			for _, process := range []int{pid, g.machine.Logged("daemon")[0], g.machine.Logged("server")[0]} {
+				awaitExit(t, process)
+			}
+			assert.Empty(t, g.machine.Logged("unclean"))
+			g.awaitNoPipes()
+		})
+	}
 }
 
 func TestARestartedAgentAdoptsTheDaemonAndItsTasks(t *testing.T) {

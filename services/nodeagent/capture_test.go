@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
@@ -167,7 +168,7 @@ func TestTheNextSupervisorSavesWhatADeadOneHadNotCopied(t *testing.T) {
 	r.eventually("a write ends the main process", func() bool { return !alive(main) })
 
 	r.startAgent()
-	assert.Equal(t, cluster.Exit{Lost: true}, r.ended(1).Exit)
+	assert.Equal(t, cluster.Exit{Lost: true, Cause: model.ReasonSupervisorDied, Detail: "its supervisor died; the node is still up"}, r.ended(1).Exit)
 	assertGone(t, scrubbed)
 	assert.Equal(t, "last words\nberth: the task was lost when its node's supervisor died\n", r.output(1))
 }

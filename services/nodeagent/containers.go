@@ -19,6 +19,8 @@ import (
 
 const (
 	engineInterval = 3 * time.Second
+	// checksPerFacts spaces out the questions about what the engine can do, which cost it more.
+	checksPerFacts = 5
 	// An engine that hangs delays the agent's start by firstEnginePatience. Later a busy one gets longer.
 	firstEnginePatience, enginePatience = 2 * time.Second, 8 * time.Second
 )
@@ -55,10 +57,15 @@ func (a *agent) watchEngine(ctx context.Context) (watch func()) {
 	why := a.checkEngine(ctx, firstEnginePatience)
 	if a.setNoContainers(why); why != "" {
 		a.log.Info().Str("cause", why).Msg("taking no jobs with an image")
+	} else {
+		a.checkGPUContainers(ctx, firstEnginePatience)
 	}
 	return func() {
-		for sleep(ctx, engineInterval, nil) {
+		for checks := 1; sleep(ctx, engineInterval, nil); checks++ {
 			now := a.checkEngine(ctx, enginePatience)
+			if now == "" && (why != "" || checks%checksPerFacts == 0) {
+				a.checkGPUContainers(ctx, enginePatience)
+			}
 			switch {
 			case now == why || ctx.Err() != nil:
 				continue
@@ -85,6 +92,48 @@ func (a *agent) checkEngine(ctx context.Context, patience time.Duration) (why st
 		a.runner.RemoveStrays(a.engine())
 	}
 	return ""
+}
+
+// checkGPUContainers is for a node with real cards, as nothing is asked of the engine for simulated ones.
+func (a *agent) checkGPUContainers(ctx context.Context, patience time.Duration) {
+	if !a.config.RealGPUs {
+		return
+	}
+	n, settings := a.nodes[a.config.Nodes[0].Name], &a.config.Tasks.Containers
+	n.mu.Lock()
+	hasCards := len(n.gpus.slots) > 0
+	n.mu.Unlock()
+	if !hasCards {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	facts, err := runner.CheckDocker(ctx, settings.Engine)
+	if err != nil {
+		return
+	}
+	why, fix := gpuContainerObstacle(facts, settings.GPUDriver)
+	if why != "" {
+		why += "; " + fix
+	}
+	n.changeCondition(func(c *model.Condition) {
+		if why != "" && why != c.NoGPUContainers {
+			n.log.Warn().Str("cause", why).Msg("taking no jobs with both an image and a GPU")
+		}
+		c.NoGPUContainers = why
+	})
+}
+
+// gpuContainerObstacle says why an engine cannot give containers GPUs, if it cannot.
+func gpuContainerObstacle(facts docker.Facts, driver GPUDriver) (why, fix string) {
+	switch {
+	case facts.CDI:
+	case driver == docker.GPUDriverCDI:
+		return "Docker has no CDI spec for the GPUs", "run nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml"
+	case !facts.NVIDIA:
+		return "Docker lacks the NVIDIA Container Toolkit", "install it, and restart Docker"
+	}
+	return "", ""
 }
 
 func (a *agent) isOver(key runner.Key) bool {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/pkg/model"
-	"github.com/berth-scheduler/berth/services/nodeagent/internal/docker"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
@@ -122,7 +121,6 @@ func (c *checkup) checkCards() {
 			note(true, statusFailed, fault.Message, fmt.Sprintf("reset the card or reboot, and then: berth node resume NODE --gpu %d", index))
 		}
 		note(slot.Fault == nil && r.Trouble != "", statusFailed, "it gives no reading: "+r.Trouble, "look for Xids in dmesg; reset the card or reboot")
-		note(r.FabricPending, statusFailed, "its NVSwitch fabric is not set up, so CUDA cannot use it", "start nvidia-fabricmanager, in the driver's version")
 		note(r.Uncorrected != nil && *r.Uncorrected > 0, statusWarning, "it has had uncorrected ECC errors since the driver was loaded", "reset the card when it is free")
 		note(r.RepairPending, statusWarning, "it has bad memory that is yet to be taken out of use", "reset the card when it is free")
 		note(r.SlowedByHardware(), statusWarning, "it is slowed down: "+strings.Join(r.Throttling(), ", "), "check its cooling and power")
@@ -142,14 +140,11 @@ func (c *checkup) checkDocker(ctx context.Context, settings *ContainerSettings) 
 		return
 	}
 	facts, err := runner.CheckDocker(ctx, settings.Engine)
-	hasGPUs, byCDI := len(c.inventory.Slots) > 0, settings.GPUDriver == docker.GPUDriverCDI
-	switch {
+	switch why, fix := gpuContainerObstacle(facts, settings.GPUDriver); {
 	case err != nil:
 		c.add("docker", statusWarning, "start Docker, and let the agent's user open its socket", "jobs with an image cannot run here: %v", err)
-	case hasGPUs && byCDI && !facts.CDI:
-		c.add("docker", statusWarning, "nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml", "version %s has no CDI spec for the GPUs, so containers cannot get them", facts.Version)
-	case hasGPUs && !byCDI && !facts.NVIDIA && !facts.CDI:
-		c.add("docker", statusWarning, "install the NVIDIA Container Toolkit, and restart Docker", "version %s cannot give containers GPUs", facts.Version)
+	case len(c.inventory.Slots) > 0 && why != "":
+		c.add("docker", statusWarning, fix, "version %s cannot give containers GPUs: %s", facts.Version, why)
 	case !facts.Limits:
 		c.add("docker", statusWarning, "see the warnings of docker info", "version %s cannot limit CPU and memory", facts.Version)
 	default:

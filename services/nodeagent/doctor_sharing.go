@@ -65,7 +65,7 @@ func freeCard(slots []gpu.Slot) int {
 	return slices.IndexFunc(slots, func(slot gpu.Slot) bool {
 		r := &slot.Reading
 		busy := r.Processes == nil || len(r.Processes) > 0 || r.Utilization != nil && *r.Utilization > 0
-		return slot.Fault == nil && !r.FabricPending && !busy && !strings.Contains(named.String(), slot.UUID)
+		return slot.Fault == nil && !busy && !strings.Contains(named.String(), slot.UUID)
 	})
 }
 
@@ -83,7 +83,7 @@ func (c *checkup) trySharing(ctx context.Context, index int) {
 		if err := daemon.Stop(context.WithoutCancel(ctx)); err != nil {
 			c.add(trialCheck, statusFailed, "reset the card or reboot", "GPU %d: %v", index, err)
 		}
-		_ = os.RemoveAll(daemon.Pipe())
+		_ = daemon.RemovePipe()
 		if !slices.ContainsFunc(c.checks[before:], func(check Check) bool { return check.Fix == seeLogs }) {
 			_ = os.RemoveAll(dir)
 		}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
@@ -23,12 +24,17 @@ import (
 // uuidsVariable names a task's real cards, however CUDA_VISIBLE_DEVICES does.
 const uuidsVariable = "BERTH_GPU_UUIDS"
 
+// verdictPatience is how much longer than lost_after a launch waits for a card to answer or be given up.
+const verdictPatience = 30 * time.Second
+
 // launch is the start of one task on real cards, which has to wait for them to be made ready.
 type launch struct {
 	*gpuHost
 	t     *task
 	order nodelink.Task
 	spec  runner.Spec
+	// doubtSince is set while one of its cards gives no reading.
+	doubtSince time.Time
 }
 
 // prepareLaunch starts the task in the background. Until then there is nothing to ask of the supervisor.
@@ -70,12 +76,17 @@ func (l *launch) run() {
 func (l *launch) check() bool {
 	t, c := l.t, l.t.gpus
 	trouble, inDoubt := l.cardTrouble(c)
+	if !inDoubt {
+		l.doubtSince = time.Time{}
+	} else if l.doubtSince.IsZero() {
+		l.doubtSince = time.Now()
+	}
 	switch {
 	case t.dropped:
 		l.refuse(cluster.Exit{Unstarted: true}, reasonDropped)
 	case t.stop != nil:
 		l.refuse(cluster.Exit{Unstarted: true}, cmp.Or(*t.stop, reasonStopped))
-	case inDoubt:
+	case inDoubt && time.Since(l.doubtSince) < time.Duration(l.settings.LostAfter)+verdictPatience:
 	case trouble != "":
 		l.refuseFor(model.ReasonGPUFault, trouble)
 	case c.shared && l.noSharing() != "":
@@ -118,6 +129,7 @@ func (l *launch) refuse(exit cluster.Exit, reason string) {
 }
 
 func (l *launch) start() {
+	l.noteVisit(l.t.gpus)
 	l.begin(launched, func() { l.n.agent.runner.Start(l.n.mark, l.t.Key, l.spec) })
 }
 

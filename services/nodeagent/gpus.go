@@ -64,6 +64,7 @@ type gpuHost struct {
 	idleAfter model.Duration
 	usesDue   bool
 	conn      *nats.Conn
+	occupants
 	sharing
 }
 
@@ -107,6 +108,9 @@ func (h *gpuHost) close() {
 			h.n.log.Error().Err(err).Str("uuid", card.uuid).Msg("cannot stop an MPS daemon")
 		}
 	}
+	for _, card := range h.cards {
+		h.removePipe(card)
+	}
 }
 
 // spawn runs work in the background, unless the agent is stopping. The caller has the node's lock.
@@ -131,7 +135,10 @@ func (h *gpuHost) survey() time.Duration {
 	if h.ctx.Err() != nil {
 		return 0
 	}
-	leftOut := h.inventory.LeftOut
+	leftOut, owners := h.inventory.LeftOut, h.findOwners(s.Readings)
+	h.n.mu.Lock()
+	h.nameOccupants(&s, owners)
+	h.n.mu.Unlock()
 	h.inventory.Update(&s, h.xids, resumed)
 	for i := range h.inventory.Slots {
 		if slot := &h.inventory.Slots[i]; condemned[slot.UUID] != "" {
@@ -145,7 +152,7 @@ func (h *gpuHost) survey() time.Duration {
 		}
 	}
 	h.warnOfSlowdowns(s.At)
-	owners, obstacle := h.findOwners(), sharingObstacle(&h.settings, h.inventory.Slots)
+	obstacle := sharingObstacle(&h.settings, h.inventory.Slots)
 
 	h.n.mu.Lock()
 	h.takeIn(&s)
@@ -254,7 +261,7 @@ func (h *gpuHost) settle() {
 		for i, slot := range h.slots {
 			// A task that is running needs no NVML, and the fault would stop it.
 			if fault := slot.Fault; fault != nil && (!fault.Unread || !h.inUse(i)) {
-				c.Faults = append(c.Faults, model.GPUFault{GPU: i, UUID: slot.UUID, Message: fault.Message, Since: fault.Since})
+				c.Faults = append(c.Faults, model.GPUFault{GPU: i, UUID: slot.UUID, Message: fault.Message, Since: fault.Since, Draining: fault.Draining})
 			}
 		}
 	})

@@ -77,6 +77,12 @@ func TestALaunchWaitsForACardInDoubtAndIsRefusedAFaultyOne(t *testing.T) {
 	assert.False(t, stopped.check())
 	assert.Equal(t, released, stopped.t.gpus.stage)
 
+	overdue := r.order(1, 1)
+	overdue.doubtSince = time.Now().Add(-time.Hour)
+	assert.False(t, overdue.check())
+	assert.Equal(t, released, overdue.t.gpus.stage)
+	assert.Contains(t, r.log.String(), "GPU 1 of gpu.a gives no reading")
+
 	r.slots[1].Fault = &gpu.Fault{Message: "Xid 79"}
 	assert.False(t, waiting.check())
 	assert.Equal(t, released, waiting.t.gpus.stage)
@@ -175,4 +181,45 @@ func TestWhichTasksNeedAMultiuserServer(t *testing.T) {
 	assert.False(t, differs("trainer", own+":100"))
 	assert.True(t, differs("trainer", own+"1"))
 	assert.Equal(t, own != "0", differs("trainer", ""))
+}
+
+func TestOnlyALoneProcessHasAMarginOverItsShare(t *testing.T) {
+	stopped := func(overs ...model.Size) bool {
+		r := newHostRig(t)
+		l := r.order(0.5, 0)
+		l.t.Started = 1
+		owners := ownership{tasks: map[int]runner.Key{}}
+		for pid, over := range overs {
+			owners.tasks[pid] = l.t.Key
+			memory := l.t.gpus.share.Memory()/model.Size(len(overs)) + over
+			r.slots[0].Reading.Processes = append(r.slots[0].Reading.Processes, gpu.Process{PID: pid, Memory: &memory})
+		}
+		r.measure(time.Now(), owners)
+		return l.t.gpus.cause == model.ReasonGPUMemoryExceeded
+	}
+	assert.Equal(t, []bool{false, true, false, true}, []bool{stopped(512), stopped(513), stopped(0, 0), stopped(0, 2)})
+}
+
+func TestAProcessBesideATaskIsForeignOnlyOnceItCannotBeTheTasks(t *testing.T) {
+	r := newHostRig(t)
+	r.n.standing = registered
+	l := r.order(0.5, 0)
+	l.start()
+	const server, unseen, stranger = 1, 2, 3
+	foreign := func() map[string]int {
+		s := gpu.Survey{Readings: []gpu.Reading{{Card: r.slots[0].Card, Processes: []gpu.Process{{PID: server}, {PID: unseen}, {PID: stranger}}}}}
+		r.nameOccupants(&s, ownership{servers: map[int]bool{server: true}, unseen: map[int]bool{unseen: true}})
+		r.surveys++
+		return s.Foreign
+	}
+	for range 3 {
+		assert.Empty(t, foreign(), "the task is starting")
+	}
+	l.t.Started = 1
+	assert.Equal(t, map[string]int{"GPU-0": stranger}, foreign())
+	l.t.gpus.stage = released
+	assert.Equal(t, map[string]int{"GPU-0": stranger}, foreign(), "the task has only just left")
+	assert.Equal(t, map[string]int{"GPU-0": unseen}, foreign())
+	r.settings.AllowForeignProcesses = true
+	assert.Empty(t, foreign())
 }

@@ -29,6 +29,8 @@ type GPUSettings struct {
 	Xids map[string][]int `json:"xids,omitempty"`
 	// VisibleDevices is how CUDA_VISIBLE_DEVICES names whole cards: "uuid", the default, or "index".
 	VisibleDevices DeviceNaming `json:"visible_devices,omitempty"`
+	// AllowForeignProcesses gives out a card even while a process that is no task's is using it.
+	AllowForeignProcesses bool `json:"allow_foreign_processes,omitempty"`
 
 	// NoSharing keeps tasks with a share of a card off the node.
 	NoSharing bool `json:"no_sharing,omitempty"`

@@ -13,11 +13,17 @@ import (
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
+	"github.com/berth-scheduler/berth/services/nodeagent/internal/mps"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
-// peakStepPercent, of a task's memory, is how far its peak must grow to be worth a write to the log.
-const peakStepPercent = 2
+const (
+	// peakStepPercent, of a task's memory, is how far its peak must grow to be worth a write to the log.
+	peakStepPercent = 2
+	// loneProcessMargin is how far over its share a task with one process may be. MPS holds that
+	// process to the share, but NVML may count more of its context than MPS does.
+	loneProcessMargin = 512 * model.MiB
+)
 
 // meter is what a task has made of its cards.
 type meter struct {
@@ -59,13 +65,15 @@ type ownership struct {
 	tasks map[int]runner.Key
 	// unseen has the processes that are not in /proc, as when the agent has a PID namespace of its own. They could be any task's.
 	unseen map[int]bool
+	// servers are those of MPS.
+	servers map[int]bool
 }
 
 // findOwners reads /proc, and so does not keep the node's lock.
-func (h *gpuHost) findOwners() ownership {
+func (h *gpuHost) findOwners(readings []gpu.Reading) ownership {
 	var pids []int
-	for _, slot := range h.inventory.Slots {
-		for _, process := range slot.Reading.Processes {
+	for _, reading := range readings {
+		for _, process := range reading.Processes {
 			pids = append(pids, process.PID)
 		}
 	}
@@ -78,11 +86,11 @@ func (h *gpuHost) findOwners() ownership {
 		statuses = append(statuses, t.Status)
 	}
 	h.n.mu.Unlock()
-	owners := ownership{tasks: runner.Owners(statuses, pids), unseen: map[int]bool{}}
+	owners := ownership{tasks: runner.Owners(statuses, pids), unseen: map[int]bool{}, servers: map[int]bool{}}
 	for _, pid := range pids {
 		if _, owned := owners.tasks[pid]; !owned {
 			_, err := os.Stat("/proc/" + strconv.Itoa(pid))
-			owners.unseen[pid] = err != nil
+			owners.unseen[pid], owners.servers[pid] = err != nil, mps.IsServer(pid)
 		}
 	}
 	return owners
@@ -109,6 +117,14 @@ func (o ownership) sample(key runner.Key, shared bool, r *gpu.Reading) (s sample
 	return s
 }
 
+// exceeds is needed because MPS limits each process, and not their sum.
+func (s sample) exceeds(budget model.Size) bool {
+	if len(s.pids) == 1 {
+		budget += loneProcessMargin
+	}
+	return s.atLeast > budget
+}
+
 // measure gives each running task its part of a survey, and stops a share that is over its budget.
 func (h *gpuHost) measure(at time.Time, owners ownership) {
 	now := cluster.TimeOf(at)
@@ -124,8 +140,7 @@ func (h *gpuHost) measure(at time.Time, owners ownership) {
 			}
 			s := owners.sample(t.Key, c.shared, &h.slots[card].Reading)
 			c.record(card, s, now)
-			// MPS limits each process, and not their sum.
-			if budget := c.share.Memory(); c.shared && s.atLeast > budget {
+			if budget := c.share.Memory(); c.shared && s.exceeds(budget) {
 				h.blame(t, model.ReasonGPUMemoryExceeded, fmt.Sprintf("its processes had %s of GPU %d together, and its share is %s", s.atLeast, card, budget))
 			}
 		}

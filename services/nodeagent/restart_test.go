@@ -98,7 +98,7 @@ func TestTheTasksOfADeadSupervisorAreKilledAndLost(t *testing.T) {
 	r.place(r.script(2, "exit 4"))
 
 	end := r.ended(1)
-	assert.Equal(t, cluster.Exit{Lost: true}, end.Exit)
+	assert.Equal(t, cluster.Exit{Lost: true, Cause: model.ReasonSupervisorDied, Detail: "its supervisor died; the node is still up"}, end.Exit)
 	assert.Equal(t, start.At, end.Started)
 	assertGone(t, pids...)
 	assert.Contains(t, r.output(1), "supervisor died")

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxFailures within failureWindow pause sharing. It is less than the attempts that a job may lose, so that the job waits and does not fail.
+	// maxFailures within failureWindow pause sharing. It is less than the attempts that a job may lose, so that one whose tasks die of MPS waits and does not fail.
 	maxFailures   = 3
 	failureWindow = 30 * time.Minute
 	// bypassSurveys is how many must show a process on the card that is no client, as the two lists are not read at one time.
@@ -153,9 +153,14 @@ func (h *gpuHost) superviseSharing(s *gpu.Survey, obstacle string) {
 			daemon := mps.NewDaemon(slot.UUID, pipe, filepath.Join(dataDir, "mps", filepath.Base(pipe)), time.Duration(h.settings.Timeout))
 			card = &sharedCard{uuid: slot.UUID, daemon: daemon, turn: make(chan struct{}, 1), running: daemon.Recorded()}
 			h.cards[slot.UUID] = card
+			h.removePipe(card)
 		}
 		card.index = index
 		if xid, found := s.FatalXid(slot.UUID, h.xids); found && card.running {
+			// The driver does not name the culprit, but there may be only one task that it could be.
+			if sharers := h.sharers(card); len(sharers) == 1 && len(s.Jobs[slot.UUID]) == 1 && !card.broken {
+				sharers[0].gpus.culprit = true
+			}
 			// A program's mistake says nothing against MPS.
 			h.failSharing(card, fmt.Sprintf("a task on it raised Xid %d, which hits every client of its MPS server", xid), false)
 		}
@@ -205,9 +210,19 @@ func (h *gpuHost) stopDaemon(card *sharedCard) error {
 	err := card.daemon.Stop(h.ctx)
 	h.n.mu.Lock()
 	defer h.n.mu.Unlock()
+	// A daemon that has failed is about to be replaced, in the same directory.
+	if !card.broken {
+		h.removePipe(card)
+	}
 	card.running, card.broken, card.clients = err != nil, err != nil, 0
 	h.condemnIfStuck(card, err)
 	return err
+}
+
+func (h *gpuHost) removePipe(card *sharedCard) {
+	if err := card.daemon.RemovePipe(); err != nil {
+		h.n.log.Warn().Err(err).Str("uuid", card.uuid).Msg("cannot remove the pipe directory of an MPS daemon")
+	}
 }
 
 func (h *gpuHost) condemnIfStuck(card *sharedCard, err error) {
@@ -268,6 +283,7 @@ func (h *gpuHost) inspect(ctx context.Context, card *sharedCard) bool {
 				continue
 			}
 			if pid, found := t.gpus.bypasser(t.gpus.pids, clients, h.surveys); found {
+				t.gpus.culprit = true
 				h.blame(t, model.ReasonSharingFailed, fmt.Sprintf("its process %d uses GPU %d without MPS, and so without limits; a task must keep its CUDA_MPS variables", pid, card.index))
 			}
 		}

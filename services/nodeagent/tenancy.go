@@ -40,15 +40,21 @@ type tenancy struct {
 	cards  []int
 	share  cluster.Share
 	shared bool
+	gang   bool
+	job    string
 	// cause and detail say why the agent has stopped the task, or what else is to blame for its failure.
 	cause  model.ReasonCode
 	detail string
+	// culprit is set if the task is known to have made sharing fail.
+	culprit bool
 	meter
 	mpsClients
 }
 
 func newTenancy(task *nodelink.Task, at stage) *tenancy {
-	return &tenancy{stage: at, cards: task.Slot.GPUs, share: task.Slot.Share, shared: task.Shared, meter: newMeter(task)}
+	return &tenancy{
+		stage: at, cards: task.Slot.GPUs, share: task.Slot.Share, shared: task.Shared, gang: task.Nodes > 1, job: jobOf(task), meter: newMeter(task),
+	}
 }
 
 // onCards reports whether the task may have touched its cards, and they have yet to be cleared of blame.
@@ -117,7 +123,8 @@ func (h *gpuHost) holdsEnd(t *task) bool {
 	if c == nil || !c.onCards() {
 		return false
 	}
-	if c.stage == launched && failed(t.Exit) && (c.shared || !t.Exit.Stopped) {
+	// A gang's rank may have been stopped only because its card's fault made another rank exit.
+	if c.stage == launched && (failed(t.Exit) && (c.shared || !t.Exit.Stopped) || c.gang && t.Exit.Stopped) {
 		c.stage = inquest
 		h.spawn(func() { h.holdInquest(t) })
 	}
@@ -147,7 +154,7 @@ func (h *gpuHost) holdInquest(t *task) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if detail, _ := h.cardTrouble(c); detail != "" {
+	if detail, _ := h.cardTrouble(c); detail != "" && !h.onlyOccupied(c) {
 		c.cause, c.detail = model.ReasonGPUFault, detail
 	}
 	if c.stage = cleared; !t.dropped && h.ctx.Err() == nil {
@@ -171,6 +178,17 @@ func (h *gpuHost) cardTrouble(c *tenancy) (detail string, inDoubt bool) {
 	return detail, detail != ""
 }
 
+// onlyOccupied reports whether nothing is wrong with a task's cards but a foreign process, which is no reason to excuse its failure.
+func (h *gpuHost) onlyOccupied(c *tenancy) bool {
+	return !slices.ContainsFunc(c.cards, func(card int) bool {
+		if card < 0 || card >= len(h.slots) {
+			return true
+		}
+		fault := h.slots[card].Fault
+		return h.slots[card].Reading.Trouble != "" || fault != nil && (!fault.Passing || !fault.Draining)
+	})
+}
+
 // conclude adds to a task's end what the agent knows of it.
 func (c *tenancy) conclude(end *cluster.ReportEnd) {
 	if c == nil {
@@ -179,6 +197,7 @@ func (c *tenancy) conclude(end *cluster.ReportEnd) {
 	if c.cause != "" && failed(end.Exit) && (end.Exit.Cause == "" || end.Exit.Cause == model.ReasonSharingFailed) {
 		end.Exit.Cause, end.Exit.Detail = c.cause, c.detail
 	}
+	end.Exit.Culprit = c.culprit && end.Exit.Cause == model.ReasonSharingFailed
 	if c.peak != nil {
 		end.Use = &cluster.Use{PeakMemory: c.peak}
 	}

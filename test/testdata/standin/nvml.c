@@ -37,10 +37,18 @@ static unsigned index_of(nvmlDevice_t device) { return (uintptr_t)device.handle 
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
+// dawdle sleeps for the milliseconds that a file gives. The driver's "delay" is for every call, and a card's for one in each reading.
+static void dawdle(const char *file) {
+	value text;
+	if (lookup(file, "delay", text)) usleep(1000 * atoi(text));
+}
+
 // text_of fails as the card's "fail" says: with a code, by crashing, or by hanging with or without the library's lock.
 static nvmlReturn_t text_of(nvmlDevice_t device, const char *key, value text) {
 	char file[16];
 	snprintf(file, sizeof file, "gpu%u", index_of(device));
+	dawdle("driver");
+	if (!strcmp(key, "utilization")) dawdle(file);
 	pthread_mutex_lock(&library_lock);
 	int fails = lookup(file, "fail", text);
 	if (!fails || strcmp(text, "lock")) pthread_mutex_unlock(&library_lock);
@@ -120,6 +128,7 @@ const char *nvmlErrorString(nvmlReturn_t code) { return "an error of the stand-i
 nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) { return lookup("driver", "version", version) ? NVML_SUCCESS : NVML_ERROR_UNKNOWN; }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
+	dawdle("driver");
 	pthread_mutex_lock(&library_lock);
 	pthread_mutex_unlock(&library_lock);
 	*count = driver("count");

@@ -113,6 +113,8 @@ func TestWhatTakesACardOutOfService(t *testing.T) {
 		after       time.Duration
 		xids        []int
 		uncorrected uint64
+		jobs        string
+		recovery    int
 	}
 	for name, c := range map[string]struct {
 		steps []step
@@ -124,7 +126,12 @@ func TestWhatTakesACardOutOfService(t *testing.T) {
 		"a rise that was contained":         {[]step{{xids: []int{94}}, {after: time.Second, uncorrected: 1}, {after: time.Hour, uncorrected: 1}}, ""},
 		"a rise long after":                 {[]step{{xids: []int{94}}, {after: time.Hour, uncorrected: 1}}, "risen"},
 		"one burst of a suspect Xid":        {[]step{{xids: []int{109, 109}}}, ""},
-		"a suspect Xid again":               {[]step{{xids: []int{109}}, {after: time.Hour, xids: []int{109}}}, "Xid 109"},
+		"a suspect Xid again, with no job":  {[]step{{xids: []int{109}}, {after: time.Hour, xids: []int{109}}}, "Xid 109"},
+		"a suspect Xid from another job":    {[]step{{xids: []int{109}, jobs: "1"}, {xids: []int{999}, jobs: "2"}}, "Xid 999"},
+		"suspect Xids from one job":         {[]step{{xids: []int{109}, jobs: "1"}, {xids: []int{109}, jobs: "1 2"}, {xids: []int{999}, jobs: "1 3"}}, ""},
+		"no one job was there for all":      {[]step{{xids: []int{109}, jobs: "1 2"}, {xids: []int{109}, jobs: "1 3"}, {xids: []int{109}, jobs: "2 3"}}, "Xid 109"},
+		"a drain lasts":                     {[]step{{recovery: 4}, {}}, "drained"},
+		"a drain gives way to worse":        {[]step{{recovery: 4}, {recovery: 4, xids: []int{79}}, {recovery: 4}}, "Xid 79"},
 		"a suspect Xid much later":          {[]step{{xids: []int{109}}, {after: 25 * time.Hour, xids: []int{109}}}, ""},
 		"the first cause stands":            {[]step{{xids: []int{13, 48, 79}}, {xids: []int{79}}}, "Xid 48"},
 	} {
@@ -132,6 +139,7 @@ func TestWhatTakesACardOutOfService(t *testing.T) {
 		for _, step := range c.steps {
 			s := surveyOf("a b")
 			s.At, s.Readings[0].Uncorrected = noon.Add(step.after), new(step.uncorrected)
+			s.Jobs, s.Readings[0].Recovery = map[string][]string{"a": strings.Fields(step.jobs)}, new(step.recovery)
 			for _, number := range step.xids {
 				s.Xids = append(s.Xids, Xid{UUID: "a", Number: number})
 			}
@@ -141,6 +149,7 @@ func TestWhatTakesACardOutOfService(t *testing.T) {
 			assert.Equal(t, "a b", layout(&v), name)
 		} else if assert.Equal(t, "a! b", layout(&v), name) {
 			assert.Contains(t, v.Slots[0].Fault.Message, c.want, name)
+			assert.Equal(t, c.want == "drained", v.Slots[0].Fault.Draining, name)
 		}
 	}
 }

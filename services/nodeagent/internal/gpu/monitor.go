@@ -18,8 +18,6 @@ const (
 	openLimit = 3 * time.Minute
 	// maxStuckReaders bounds the readers that were killed and cannot die.
 	maxStuckReaders = 4
-	// timeoutsPerSurvey bounds a survey, however many cards hang.
-	timeoutsPerSurvey = 3
 )
 
 // Monitor surveys the cards, through a reader that it starts and replaces as needed. It is for one goroutine.
@@ -30,21 +28,19 @@ type Monitor struct {
 	reader  *child[answer]
 	started time.Time
 	// open is set once the reader has loaded NVML.
-	open   bool
-	stuck  []*child[answer]
-	asked  uint64
-	driver Driver
+	open  bool
+	stuck []*child[answer]
+	asked uint64
+	// pending has the index in each question that the reader has yet to answer.
+	pending map[uint64]int
+	driver  Driver
+	// rounds counts the surveys that have read cards.
+	rounds int
+	// stalledSince is when this reader was first found with all its cards hanging.
+	stalledSince time.Time
 	// cards is by NVML's index.
 	cards []watchedCard
 	xids  []Xid
-}
-
-type watchedCard struct {
-	Card
-	troubles      int
-	troubledSince time.Time
-	// abandoned says why the card is no longer asked.
-	abandoned string
 }
 
 // Survey reads the cards one at a time, so that it is plain which one hangs the library or crashes it.
@@ -56,7 +52,7 @@ func (m *Monitor) Survey(ctx context.Context) Survey {
 	}
 	var readings []Reading
 	if down == "" {
-		readings = m.readCards(ctx)
+		readings, down = m.readCards(ctx)
 	}
 	s := Survey{At: time.Now(), Driver: m.driver, Down: down, Readings: readings, Xids: m.xids}
 	m.xids = nil
@@ -79,7 +75,7 @@ func (m *Monitor) Restart(ctx context.Context) {
 func (m *Monitor) Close() {
 	if m.reader != nil {
 		m.reader.kill()
-		m.stuck, m.reader = append(m.stuck, m.reader), nil
+		m.stuck, m.reader, m.stalledSince = append(m.stuck, m.reader), nil, time.Time{}
 	}
 }
 
@@ -92,6 +88,10 @@ func (m *Monitor) askDriver(ctx context.Context) string {
 		a, err = m.openReader(ctx)
 		if errors.Is(err, errHung) && time.Since(m.started) < openLimit {
 			return SlowToStart
+		}
+		if err == nil && a.Down == "" {
+			// No card has been touched yet, so if this is slow too, none is to blame.
+			_, err = m.ask(ctx, aboutDriver)
 		}
 	} else {
 		a, err = m.ask(ctx, aboutDriver)
@@ -128,7 +128,7 @@ func (m *Monitor) openReader(ctx context.Context) (answer, error) {
 		if err != nil {
 			return answer{}, err
 		}
-		m.reader, m.started = reader, time.Now()
+		m.reader, m.started, m.pending = reader, time.Now(), map[uint64]int{}
 	}
 	return m.reader.next(ctx, time.After(openWait))
 }
@@ -138,86 +138,25 @@ var errStillHung = fmt.Errorf("%w", errHung)
 
 func (m *Monitor) ask(ctx context.Context, index int) (answer, error) {
 	m.asked++
+	m.pending[m.asked] = index
 	// A reader that has died shows below.
 	_ = json.NewEncoder(m.reader.input).Encode(question{ID: m.asked, Index: index})
 	for deadline := time.After(m.Timeout); ; {
 		a, err := m.reader.next(ctx, deadline)
 		m.xids = append(m.xids, a.Xids...)
+		about, awaited := m.pending[a.ID]
+		delete(m.pending, a.ID)
 		switch {
 		case err != nil:
 			return a, err
 		case a.ID != m.asked:
+			if awaited && a.Reading != nil {
+				m.cards[about].late = a.Reading
+			}
 		case a.Busy:
 			return a, errStillHung
 		default:
 			return a, nil
 		}
 	}
-}
-
-func (m *Monitor) readCards(ctx context.Context) []Reading {
-	readings := make([]Reading, len(m.cards))
-	var order, suspects []int
-	for i, card := range m.cards {
-		switch readings[i] = (Reading{Card: card.Card, Trouble: "it was not reached, as another GPU holds up NVML"}); {
-		case card.abandoned != "":
-			readings[i].Lost, readings[i].Trouble = card.abandoned, ""
-		case card.troubles > 0:
-			suspects = append(suspects, i)
-		default:
-			order = append(order, i)
-		}
-	}
-	deadline, afterHang := time.Now().Add(timeoutsPerSurvey*m.Timeout), false
-	for order = append(order, suspects...); len(order) > 0 && time.Now().Before(deadline) && ctx.Err() == nil; {
-		if m.reader == nil && (m.askDriver(ctx) != "" || len(m.cards) != len(readings)) {
-			return readings
-		}
-		index := order[0]
-		a, err := m.ask(ctx, index)
-		if errors.Is(err, errHung) && !errors.Is(err, errStillHung) && afterHang {
-			// The call that hung before holds a lock of the library, so this card gets another try.
-			m.Close()
-			afterHang = false
-			continue
-		}
-		if afterHang = errors.Is(err, errHung); err != nil && !afterHang {
-			m.Close()
-		}
-		if err != nil {
-			a.Reading = &Reading{Card: m.cards[index].Card, Trouble: err.Error()}
-		}
-		readings[index], order = m.judge(index, *a.Reading), order[1:]
-	}
-	// An Xid that explains a reading belongs in the same survey.
-	if m.reader != nil {
-		if _, err := m.ask(ctx, aboutDriver); err != nil {
-			m.Close()
-		}
-	}
-	return readings
-}
-
-// judge gives up on a card only after a while, since a busy driver can stall for seconds.
-func (m *Monitor) judge(index int, r Reading) Reading {
-	const minTroubles = 3
-	card := &m.cards[index]
-	if r.Answered() {
-		*card = watchedCard{Card: r.Card}
-		return r
-	}
-	if r.UUID == "" || r.UUID == card.UUID {
-		r.Card = card.Card
-	}
-	if r.Trouble == "" {
-		return r
-	}
-	if card.troubles++; card.troubles == 1 {
-		card.troubledSince = time.Now()
-	}
-	if card.troubles >= minTroubles && time.Since(card.troubledSince) >= m.GiveUpAfter {
-		card.abandoned = fmt.Sprintf("the GPU has given no reading for %s: %s", m.GiveUpAfter, r.Trouble)
-		r.Lost, r.Trouble = card.abandoned, ""
-	}
-	return r
 }

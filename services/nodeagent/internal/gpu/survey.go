@@ -21,6 +21,10 @@ type Survey struct {
 	Readings []Reading
 	// Xids are those raised since the last survey.
 	Xids []Xid
+
+	// Jobs has, by UUID, those that may have raised a card's Xids, and Foreign a process on it that is no task's. The caller sets both.
+	Jobs    map[string][]string
+	Foreign map[string]int
 }
 
 // Reasons for a driver that is down.

@@ -11,7 +11,7 @@ const (
 	XidIgnored XidClass = "ignore"
 	// XidApplication is a program's doing. The card stays in service, but the error hits every client of its MPS server.
 	XidApplication XidClass = "application"
-	// XidSuspect takes the card out of service if it comes again.
+	// XidSuspect takes the card out of service if it comes again, from another job.
 	XidSuspect XidClass = "suspect"
 	// XidFault takes the card out of service.
 	XidFault XidClass = "fault"

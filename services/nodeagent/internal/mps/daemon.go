@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,6 +61,12 @@ func (d *Daemon) Own() bool { return d.own }
 func (d *Daemon) Recorded() bool {
 	_, err := os.Stat(filepath.Join(d.dir, pidFile))
 	return err == nil
+}
+
+// records reports whether the record is of this daemon. One that cannot be read for now may well be.
+func (d *Daemon) records(pid int) bool {
+	record, err := os.ReadFile(filepath.Join(d.dir, pidFile))
+	return string(record) == strconv.Itoa(pid) || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
 // Multiuser reports whether the running daemon takes clients of any user. If not, they would wait for one another.
@@ -146,7 +153,10 @@ func (d *Daemon) spawn(flags []string) (exited <-chan struct{}, err error) {
 		_ = command.Wait()
 	}()
 	d.history = history{}
-	return done, os.WriteFile(record, []byte(strconv.Itoa(command.Process.Pid)), 0o600)
+	if err := os.WriteFile(record, []byte(strconv.Itoa(command.Process.Pid)), 0o600); err != nil {
+		return nil, err
+	}
+	return done, d.startKeeper(command.Process.Pid)
 }
 
 // ErrStuck means that a daemon or its server has survived SIGKILL, and so still holds the card.
@@ -158,12 +168,23 @@ func (d *Daemon) Stop(ctx context.Context) error {
 		return nil
 	}
 	if left := d.processes(); len(left) > 0 && d.findProgram() == nil {
-		if _, err := d.ask(ctx, "quit"); err == nil {
-			awaitExits(ctx, left, d.timeout)
-		}
+		d.quit(ctx, left)
 	}
+	if err := d.killAll(ctx, d.processes); err != nil {
+		return err
+	}
+	return os.Remove(filepath.Join(d.dir, pidFile))
+}
+
+func (d *Daemon) quit(ctx context.Context, processes []process) {
+	if _, err := d.ask(ctx, "quit"); err == nil {
+		awaitExits(ctx, processes, d.timeout)
+	}
+}
+
+func (d *Daemon) killAll(ctx context.Context, find func() []process) error {
 	// A daemon may start another server even as it is killed.
-	for left := d.processes(); len(left) > 0; left = d.processes() {
+	for left := find(); len(left) > 0; left = find() {
 		for _, p := range left {
 			p.kill()
 		}
@@ -171,7 +192,7 @@ func (d *Daemon) Stop(ctx context.Context) error {
 			return cmp.Or(ctx.Err(), ErrStuck)
 		}
 	}
-	return os.Remove(filepath.Join(d.dir, pidFile))
+	return nil
 }
 
 func awaitExits(ctx context.Context, processes []process, patience time.Duration) bool {

@@ -26,10 +26,10 @@ func (d *Daemon) Guard() []string {
 	return []string{guardName, d.program, d.pipe, d.dir, d.timeout.String()}
 }
 
-// Dispatch does not return if this process was started as a guard.
+// Dispatch does not return if this process was started as a guard or a keeper.
 func Dispatch() {
 	const fixed = 5
-	if len(os.Args) < fixed || os.Args[0] != guardName {
+	if len(os.Args) < fixed || os.Args[0] != guardName && os.Args[0] != keeperName {
 		return
 	}
 	timeout, err := time.ParseDuration(os.Args[4])
@@ -39,10 +39,14 @@ func Dispatch() {
 	}
 	if err == nil {
 		d := &Daemon{control: control{program: os.Args[1], pipe: os.Args[2], timeout: timeout}, dir: os.Args[3]}
-		err = d.Terminate(context.Background(), pids...)
+		if os.Args[0] == keeperName && len(pids) == 1 {
+			err = d.keep(context.Background(), pids[0])
+		} else {
+			err = d.Terminate(context.Background(), pids...)
+		}
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, guardName+":", err)
+		fmt.Fprintln(os.Stderr, os.Args[0]+":", err)
 		os.Exit(1)
 	}
 	os.Exit(0)

@@ -51,6 +51,19 @@ func preparePipe(pipe string) error {
 	return err
 }
 
+// RemovePipe removes the pipe directory, unless a daemon is recorded.
+func (d *Daemon) RemovePipe() error {
+	if root, err := os.Lstat(filepath.Dir(d.pipe)); err == nil && isOwnDir(root) && !d.Recorded() {
+		return os.RemoveAll(d.pipe)
+	}
+	return nil
+}
+
+func isOwnDir(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && info.IsDir() && int(stat.Uid) == os.Geteuid()
+}
+
 // makeOpenDir makes a directory that all users can enter. It refuses one that another user has put there, as anyone can in /tmp.
 func makeOpenDir(dir string) error {
 	const open = 0o755
@@ -61,7 +74,7 @@ func makeOpenDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || !info.IsDir() || int(stat.Uid) != os.Geteuid() {
+	if !isOwnDir(info) {
 		return fmt.Errorf("%s is not a directory of the agent's user; name another as gpus.mps_directory", dir)
 	}
 	if info.Mode().Perm()&open == open {

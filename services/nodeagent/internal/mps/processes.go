@@ -40,6 +40,12 @@ func exists(pid int) bool {
 	return found
 }
 
+// IsServer reports whether a process is a part of MPS itself, whoever started it.
+func IsServer(pid int) bool {
+	p, _ := readProcess(pid)
+	return strings.HasPrefix(p.command, commandPrefix)
+}
+
 func (p process) alive() bool {
 	now, found := readProcess(p.pid)
 	return found && now.started == p.started
@@ -61,9 +67,13 @@ func (p process) has(list, entry string) bool {
 
 // processes finds the daemon and its servers, even orphans. A pid can be reused, so one sign is not enough.
 // A process needs two of the recorded session, MPS's name, and this card's log directory in its environment.
-func (d *Daemon) processes() (found []process) {
+func (d *Daemon) processes() []process {
 	record, _ := os.ReadFile(filepath.Join(d.dir, pidFile))
 	session, _ := strconv.Atoi(string(record))
+	return d.processesOf(session)
+}
+
+func (d *Daemon) processesOf(session int) (found []process) {
 	entries, _ := os.ReadDir("/proc")
 	var inSession []process
 	// usurped means that the recorded pid is now another process's, and so is its session.

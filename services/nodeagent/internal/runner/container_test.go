@@ -228,7 +228,7 @@ func TestAContainerGoesWithItsSupervisorOrDataDirectory(t *testing.T) {
 	r.start(1, r.guarded(r.script(`exec sleep 600`)))
 	init := r.started(1).Main.PID
 	require.NoError(t, unix.Kill(r.supervisor(), unix.SIGKILL))
-	assert.Equal(t, cluster.Exit{Lost: true}, r.ended(1).Exit)
+	assert.Equal(t, cluster.Exit{Lost: true, Cause: model.ReasonSupervisorDied, Detail: "its supervisor died; the node is still up"}, r.ended(1).Exit)
 	assert.False(t, alive(init))
 	assert.Contains(t, r.pids("guarded"), init)
 	r.awaitNoContainers()

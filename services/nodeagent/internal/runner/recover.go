@@ -12,10 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
 )
-
-const reasonSupervisorDied = "the task was lost when its node's supervisor died"
 
 // recoverTasks deals with the tasks of a supervisor that died. Their exit codes went to init, so they are lost.
 func (s *supervisor) recoverTasks() {
@@ -27,14 +26,15 @@ func (s *supervisor) recoverTasks() {
 		}
 		t := &task{record: r, port: r.Port, killed: true}
 		if s.journal.rebooted {
-			s.lose(t, "the task was lost when its node restarted")
+			s.note(t.Key, "the task was lost when its node restarted")
+			s.end(t, cluster.Exit{Lost: true})
 			continue
 		}
 		s.live[key], s.ports.given[t.port] = t, true
 		if r.Container.Name != "" {
 			go func() {
 				(&container{containerRef: r.Container, supervisor: s, task: t, init: r.Main}).destroy(r.Started != 0)
-				s.calls <- func() { s.lose(t, reasonSupervisorDied) }
+				s.calls <- func() { s.lose(t) }
 			}()
 			continue
 		}
@@ -76,7 +76,7 @@ func (s *supervisor) recoverTasks() {
 				}
 				s.calls <- func() {
 					r.task.output = r.output
-					s.lose(r.task, reasonSupervisorDied)
+					s.lose(r.task)
 				}
 				return true
 			})
@@ -107,9 +107,10 @@ func killAll(processes []process) {
 	}
 }
 
-func (s *supervisor) lose(t *task, reason string) {
-	s.note(t.Key, reason)
-	s.end(t, cluster.Exit{Lost: true})
+// lose ends a task of the supervisor that died.
+func (s *supervisor) lose(t *task) {
+	s.note(t.Key, "the task was lost when its node's supervisor died")
+	s.end(t, cluster.Exit{Lost: true, Cause: model.ReasonSupervisorDied, Detail: "its supervisor died; the node is still up"})
 }
 
 // remnant is what a dead supervisor left of a task.

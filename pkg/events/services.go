@@ -45,9 +45,12 @@ type CopyChange struct {
 	Copy     string `json:"copy"`
 	Revision int    `json:"revision"`
 	// Node is left out until it has one. Until then Zone is where it has to be, if anywhere.
-	Node   string        `json:"node,omitempty"`
-	Zone   string        `json:"zone,omitempty"`
-	Reason *model.Reason `json:"reason,omitempty"`
+	Node string `json:"node,omitempty"`
+	Zone string `json:"zone,omitempty"`
+	// Attempt and GPUs are left out with the node.
+	Attempt int           `json:"attempt,omitempty"`
+	GPUs    []int         `json:"gpus,omitempty"`
+	Reason  *model.Reason `json:"reason,omitempty"`
 	// Until is the end of a backoff, or the latest end of a drain.
 	Until *time.Time `json:"until,omitempty"`
 }

@@ -15,8 +15,8 @@ func describeService(s *cluster.State, cause events.Cause, event cluster.Event) 
 		}
 		data.Cause, data.Service, data.Copy, data.Revision, data.Zone = cause, j.Copy.Service.Spec.Name, id.String(), j.Copy.Revision.Number, j.Copy.Zone
 		if attempt > 0 {
-			host := j.Attempts[attempt-1].Tasks[0].Host
-			data.Node, data.Zone = host.Name, host.Zone
+			task := j.Attempts[attempt-1].Tasks[0]
+			data.Node, data.Zone, data.Attempt, data.GPUs = task.Host.Name, task.Host.Zone, attempt, task.GPUs
 		}
 		return fact{eventType, "service/" + data.Service, data}, true
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -206,7 +207,8 @@ func TestOnlyTheBuggyShareRunsOutOfAttempts(t *testing.T) {
 	assert.Equal(t, model.ReasonSharingFailed, job.Reason.Code)
 	g.requireLost(neighbour, model.ReasonSharingFailed, "Xid 31")
 	g.work.Touch("done")
-	g.Await(neighbour, model.Succeeded)
+	attempts := g.Await(neighbour, model.Succeeded).Attempts
+	assert.GreaterOrEqual(t, attempts[1].PlacedAt.Sub(*attempts[0].EndedAt), time.Second, "it backs off")
 
 	// One that never exits by itself is found out when it is alone.
 	g.awaitPolls(3)

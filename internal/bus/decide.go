@@ -21,7 +21,7 @@ type Decider func(state *cluster.State, now cluster.Time) ([]cluster.Proposal, c
 
 // KeepProposing asks the decider at every change of the replica, at the time that it named, and when woken, until ctx ends.
 func (p *Proposer) KeepProposing(ctx context.Context, replica *Replica, woken <-chan struct{}, decide Decider) error {
-	var sent repeater
+	var sent Repeater
 	for ctx.Err() == nil {
 		var proposals []cluster.Proposal
 		var wake cluster.Time
@@ -30,7 +30,7 @@ func (p *Proposer) KeepProposing(ctx context.Context, replica *Replica, woken <-
 			state.Advance(now)
 			proposals, wake = decide(state, now)
 		})
-		if sent.due(proposals, now) {
+		if sent.Due(proposals, now) {
 			if err := Retry(ctx, p.conn.Log, "propose", func() error { return p.Propose(ctx, proposals...) }); err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ func (p *Proposer) KeepProposing(ctx context.Context, replica *Replica, woken <-
 		select {
 		case <-changed:
 		case <-woken:
-		case <-alarm(min(wake, sent.again)):
+		case <-alarm(min(wake, sent.Again)):
 		case <-ctx.Done():
 		}
 	}
@@ -52,26 +52,27 @@ func alarm(at cluster.Time) <-chan time.Time {
 	return time.After(time.Until(at.UTC()))
 }
 
-// repeater keeps the same proposals from being sent at every change of the state.
-type repeater struct {
+// Repeater keeps the same proposals from being sent at every change of the state.
+type Repeater struct {
 	last  []cluster.Proposal
 	pause time.Duration
-	// again is when they are to be sent once more.
-	again cluster.Time
+	// Again is when they are to be sent once more.
+	Again cluster.Time
 }
 
-func (r *repeater) due(proposals []cluster.Proposal, now cluster.Time) bool {
+// Due reports whether these proposals are to be sent now.
+func (r *Repeater) Due(proposals []cluster.Proposal, now cluster.Time) bool {
 	switch {
 	case len(proposals) == 0:
-		*r = repeater{again: cluster.Never}
+		*r = Repeater{Again: cluster.Never}
 		return false
 	case !reflect.DeepEqual(proposals, r.last):
 		r.last, r.pause = proposals, firstRepeat
-	case now < r.again:
+	case now < r.Again:
 		return false
 	default:
 		r.pause = min(2*r.pause, longestRepeat)
 	}
-	r.again = now.Add(model.Duration(r.pause))
+	r.Again = now.Add(model.Duration(r.pause))
 	return true
 }

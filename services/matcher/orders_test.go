@@ -12,6 +12,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus/bustest"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/internal/roster"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -75,8 +76,9 @@ func TestAnOrderHasTheLimitsOfTheChosenPreference(t *testing.T) {
 	require.NoError(t, err)
 
 	var got [][]any
-	for _, task := range state.Nodes["n"].Tasks {
-		ordered := order(task)
+	var sent nodelink.Orders
+	roster.New(state, time.Now(), func(_ string, orders nodelink.Orders) { sent = orders }).Hear(nodelink.Heartbeat{Node: "n", Agent: "agent"}, time.Now())
+	for _, ordered := range sent.Tasks {
 		got = append(got, []any{ordered.Shared, ordered.GPUCompute, ordered.NoCPULimit})
 	}
 	assert.Equal(t, [][]any{{true, 20, true}, {false, 0, false}, {false, 0, false}}, got)

@@ -1,8 +1,9 @@
-package matcher
+package roster
 
 import (
 	"cmp"
-	"encoding/json"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -10,11 +11,8 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// ordersBytes is the size above which orders are split, to stay under the broker's limit.
-const ordersBytes = 900 << 10
-
-// inform tells each node what a stored round means for it. The commit may be nil.
-func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal) {
+// Inform tells each node what a stored round means for it. The commit may be nil.
+func (r *Roster) Inform(commit *cluster.Commit, proposals []cluster.Proposal, now time.Time) {
 	changed, full := map[string][]*cluster.Task{}, map[string]bool{}
 	note := func(tasks ...*cluster.Task) {
 		for _, task := range tasks {
@@ -26,23 +24,23 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 		for _, record := range commit.Records {
 			switch e := record.Event.(type) {
 			case *cluster.JobSelected:
-				note(l.tasksOf(e.AttemptID)[0])
+				note(r.tasksOf(e.AttemptID)[0])
 			case *cluster.CopyReleased:
-				if j := l.state.Job(e.Job); j != nil && j.Live() != nil {
+				if j := r.state.Job(e.Job); j != nil && j.Live() != nil {
 					note(j.Live().Tasks...)
 				}
 			case *cluster.TaskStarted:
-				if tasks := l.tasksOf(e.Task.AttemptID); e.Task.Rank == 0 && tasks != nil {
+				if tasks := r.tasksOf(e.Task.AttemptID); e.Task.Rank == 0 && tasks != nil {
 					note(tasks[1:]...)
 				}
 			case *cluster.AttemptStopping:
-				note(l.tasksOf(e.Attempt)...)
+				note(r.tasksOf(e.Attempt)...)
 			case *cluster.TaskEnded:
-				if tasks := l.tasksOf(e.Task.AttemptID); tasks != nil {
+				if tasks := r.tasksOf(e.Task.AttemptID); tasks != nil {
 					note(tasks[e.Task.Rank])
 				}
 			case *cluster.NodeJoined:
-				l.heard[e.Spec.Name] = time.Now()
+				r.heard[e.Spec.Name] = now
 			case *cluster.NodeLost:
 				full[e.Node] = true
 			case *cluster.GPUsResumed:
@@ -60,31 +58,31 @@ func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal)
 			full[join.Spec.Name] = true
 		}
 	}
-	if l.followSettings() || newSettings {
-		for name := range l.state.Nodes {
+	if r.followSettings(now) || newSettings {
+		for name := range r.state.Nodes {
 			full[name] = true
 		}
 	}
-	for name := range full {
-		l.sendAll(name)
+	for _, name := range slices.Sorted(maps.Keys(full)) {
+		r.sendAll(name)
 	}
-	for name, tasks := range changed {
+	for _, name := range slices.Sorted(maps.Keys(changed)) {
 		if !full[name] {
-			l.sendChanges(name, tasks)
+			r.sendChanges(name, changed[name])
 		}
 	}
 }
 
-func (l *nodeLinks) tasksOf(id cluster.AttemptID) []*cluster.Task {
-	if j := l.state.Job(id.Job); j != nil {
+func (r *Roster) tasksOf(id cluster.AttemptID) []*cluster.Task {
+	if j := r.state.Job(id.Job); j != nil {
 		return j.Attempts[id.Number-1].Tasks
 	}
 	return nil
 }
 
-func (l *nodeLinks) sendAll(name string) {
+func (r *Roster) sendAll(name string) {
 	orders := nodelink.Orders{Full: true}
-	if n := l.state.Nodes[name]; n != nil && !n.Lost {
+	if n := r.state.Nodes[name]; n != nil && !n.Lost {
 		orders.Agent, orders.Hardware, orders.Address, orders.Condition = n.Agent, &n.Hardware, n.Address, n.Condition
 		for _, task := range n.LiveTasks() {
 			if !withheld(task) {
@@ -92,16 +90,16 @@ func (l *nodeLinks) sendAll(name string) {
 			}
 		}
 	}
-	l.send(name, orders)
+	r.send(name, orders)
 }
 
-func (l *nodeLinks) sendChanges(name string, tasks []*cluster.Task) {
-	n := l.state.Nodes[name]
-	if n == nil || n.Lost || l.ordered[name] == 0 {
-		l.sendAll(name)
+func (r *Roster) sendChanges(name string, tasks []*cluster.Task) {
+	n := r.state.Nodes[name]
+	if n == nil || n.Lost || r.ordered[name] == 0 {
+		r.sendAll(name)
 		return
 	}
-	orders := nodelink.Orders{Since: l.ordered[name], Agent: n.Agent}
+	orders := nodelink.Orders{Since: r.ordered[name], Agent: n.Agent}
 	seen := make(map[*cluster.Task]bool, len(tasks))
 	for _, task := range tasks {
 		switch {
@@ -113,13 +111,13 @@ func (l *nodeLinks) sendChanges(name string, tasks []*cluster.Task) {
 		}
 		seen[task] = true
 	}
-	l.send(name, orders)
+	r.send(name, orders)
 }
 
 // withheld reports whether a task's node is not to hear of it yet: the other ranks wait for the port of rank 0, and a copy for the end of its backoff.
 func withheld(task *cluster.Task) bool {
 	a := task.Attempt
-	return a.Stop == nil && (task.ID.Rank > 0 && a.Tasks[0].Started == 0 || delayed(a.Job))
+	return a.Stop == nil && (task.ID.Rank > 0 && a.Tasks[0].Started == 0 || a.Job.Copy != nil && a.Job.Copy.StartAfter != 0)
 }
 
 func order(task *cluster.Task) nodelink.Task {
@@ -153,29 +151,14 @@ func order(task *cluster.Task) nodelink.Task {
 	return t
 }
 
-func (l *nodeLinks) send(name string, orders nodelink.Orders) {
-	orders.Cluster, orders.Round, orders.HeartbeatEvery = l.state.ID, l.state.Round, model.Duration(l.period)
-	orders.GPUIdleAfter = *l.state.Settings.GPUIdleAfter
+func (r *Roster) send(name string, orders nodelink.Orders) {
+	orders.Cluster, orders.Round, orders.HeartbeatEvery = r.state.ID, r.state.Round, model.Duration(r.period)
+	orders.GPUIdleAfter = *r.state.Settings.GPUIdleAfter
 	if orders.Agent != "" {
-		l.ordered[name] = orders.Round
+		r.ordered[name] = orders.Round
 	} else {
-		delete(l.ordered, name)
-		delete(l.heard, name)
+		delete(r.ordered, name)
+		delete(r.heard, name)
 	}
-	for rest := orders.Tasks; ; orders.Part++ {
-		orders.Tasks, orders.More = rest, false
-		data, err := json.Marshal(orders)
-		for err == nil && len(data) > ordersBytes && len(orders.Tasks) > 1 {
-			orders.Tasks, orders.More = orders.Tasks[:len(orders.Tasks)/2], true
-			data, err = json.Marshal(orders)
-		}
-		if err != nil {
-			l.conn.Log.Error().Err(err).Str("node", name).Msg("could not encode orders")
-			return
-		}
-		l.publish(nodelink.OrdersSubject(name), data)
-		if rest, orders.Gone = rest[len(orders.Tasks):], nil; len(rest) == 0 {
-			return
-		}
-	}
+	r.deliver(name, orders)
 }

@@ -56,14 +56,11 @@ your own active jobs that have the labels, or those of --user.`,
 // labelledJobs lists the newest first, so that no job starts, or fails for its dependency, because an older one was cancelled.
 func labelledJobs(ctx context.Context, berth *client.Client, filter client.JobFilter) (ids []string, err error) {
 	if filter.User == "" {
-		// The client knows its token, and only a job tells whose that is.
-		newest, err := berth.Job(ctx, "last")
-		if errors.Is(err, client.ErrNotFound) {
-			return nil, nil
-		} else if err != nil {
+		me, err := berth.Whoami(ctx)
+		if err != nil {
 			return nil, err
 		}
-		filter.User = newest.User
+		filter.User = me.User
 	}
 	jobs, err := berth.Jobs(ctx, filter)
 	for _, job := range slices.Backward(jobs) {

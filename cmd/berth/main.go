@@ -39,6 +39,7 @@ the "berth dev" that runs with the default data directory.`,
 	addGroup(root, "Services", newScaleCommand(), newRollbackCommand())
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newConsumableCommand(), newExportCommand())
+	addGroup(root, "Access", newWhoamiCommand(), newTokenCommand())
 	addGroup(root, "Run Berth", newDemoCommand(), newDemoServerCommand(), newDevCommand(), newServeCommand(), newAgentCommand(), newHealthCommand(), newProviderCommand(), newSimCommand())
 	return root
 }

@@ -12,8 +12,11 @@ type Actor struct {
 }
 
 // Identify returns who a request acts as, unless its credential or its user has ceased to count.
-func Identify(s *cluster.State, now cluster.Time, request *cluster.Request) (Actor, *cluster.Refusal) {
-	role, err := s.Access().Role(request.User, request.Credential, request.Bootstrap, now)
+//
+// It leaves expiry to intake, which cannot be stale about it: a request that was stored in time must outlast a matcher's absence.
+func Identify(s *cluster.State, request *cluster.Request) (Actor, *cluster.Refusal) {
+	const beforeAnyExpiry = 0
+	role, err := s.Access().Role(request.User, request.Credential, request.Bootstrap, beforeAnyExpiry)
 	if err != nil {
 		return Actor{}, cluster.Refuse(cluster.Unauthorized, "", "", "%v", err)
 	}
@@ -31,5 +34,17 @@ func (a Actor) Needs(role model.Role, action string) *cluster.Refusal {
 	if a.Role.Includes(role) {
 		return nil
 	}
-	return cluster.Refuse(cluster.Forbidden, "", "", "%s has the role %s, and it takes the role %s to %s", a.User, a.Role, role, action)
+	return forbidden("%s has the role %s, and it takes the role %s to %s", a.User, a.Role, role, action)
+}
+
+// MayChange returns nil if the actor may change a job, a service or a job definition of that owner.
+func (a Actor) MayChange(what, owner string) *cluster.Refusal {
+	if !a.Owns(owner) {
+		return forbidden("%s belongs to %s, and only they or an admin may change it", what, owner)
+	}
+	return a.Needs(model.Submitter, "change "+what)
+}
+
+func forbidden(format string, args ...any) *cluster.Refusal {
+	return cluster.Refuse(cluster.Forbidden, "", "", format, args...)
 }

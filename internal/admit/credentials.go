@@ -32,7 +32,7 @@ func Credential(s *cluster.State, now cluster.Time, p *cluster.AddCredential) (*
 	if s.Access().Credential(c.ID) != nil {
 		return nil, cluster.Refuse(cluster.InUse, "", "", "a token with this secret exists")
 	}
-	who, refusal := Identify(s, now, &p.Request)
+	who, refusal := Identify(s, &p.Request)
 	if refusal == nil {
 		refusal = checkHolder(s.Access(), now, who, c)
 	}
@@ -83,8 +83,7 @@ func setExpiry(c *cluster.Credential, who Actor, parent *cluster.Credential, ask
 		return nil
 	}
 	if asked != nil {
-		return cluster.Refuse(cluster.Forbidden, "expires", "ask for less, or ask an admin",
-			"a token cannot make one that outlives it, and this one expires at %s", parent.Expires.UTC().Format(time.RFC3339))
+		return forbidden("only an admin's token can make one that outlives it, and this one expires at %s", parent.Expires.UTC().Format(time.RFC3339))
 	}
 	c.Expires = parent.Expires
 	return nil

@@ -22,16 +22,16 @@ type Job struct {
 }
 
 // Jobs admits all of the specs or none. It leaves them unchanged. Past has the archived jobs that they may depend on.
-func Jobs(s *cluster.State, now cluster.Time, user string, specs []*model.JobSpec, past []cluster.Result) ([]Job, *cluster.Refusal) {
+func Jobs(s *cluster.State, now cluster.Time, who Actor, specs []*model.JobSpec, past []cluster.Result) ([]Job, *cluster.Refusal) {
 	if len(specs) == 0 || slices.Contains(specs, nil) {
 		return nil, cluster.Refuse(cluster.Invalid, "jobs", "give at least one job", "the list is empty, or has a null in it")
 	}
 	jobs := make([]Job, len(specs))
 	var all model.Problems
-	resolver := NewResolver(s, user, past)
+	resolver := NewResolver(s, who.User, past)
 	for i, spec := range specs {
 		var problems model.Problems
-		if jobs[i], problems = admitJob(s, now, user, *spec); len(spec.DependsOn) > 0 {
+		if jobs[i], problems = admitJob(s, now, who, *spec); len(spec.DependsOn) > 0 {
 			jobs[i].Past = resolver.resolve(&problems, jobs[i].Spec)
 		}
 		if len(problems) > 0 {
@@ -47,7 +47,7 @@ func Jobs(s *cluster.State, now cluster.Time, user string, specs []*model.JobSpe
 	return jobs, nil
 }
 
-func admitJob(s *cluster.State, now cluster.Time, user string, spec model.JobSpec) (Job, model.Problems) {
+func admitJob(s *cluster.State, now cluster.Time, who Actor, spec model.JobSpec) (Job, model.Problems) {
 	var ps model.Problems
 	if spec.Definition != "" {
 		definition := s.Definition(spec.Definition)
@@ -55,6 +55,12 @@ func admitJob(s *cluster.State, now cluster.Time, user string, spec model.JobSpe
 			// What else is missing may be in the definition that was meant.
 			ps = spec.Validate()
 			ps.Add("definition", "berth get jobdefinitions lists them", "there is no job definition %q", spec.Definition)
+			return Job{Spec: &spec}, ps
+		}
+		// Even an admin is refused, who would otherwise run whatever the owner last wrote.
+		if !definition.Shared && definition.Owner != who.User {
+			ps.Add("definition", "apply one of your own, or have an admin apply it with shared: true",
+				"the job definition %q belongs to %s, and is not shared", spec.Definition, definition.Owner)
 			return Job{Spec: &spec}, ps
 		}
 		spec = merged(definition, spec)
@@ -80,19 +86,21 @@ func admitJob(s *cluster.State, now cluster.Time, user string, spec model.JobSpe
 	case spec.Unbudgeted:
 	case queue.Policy != "":
 		job.Policy = queue.Policy
-		chooseBudget(&ps, s, s.Policies[queue.Policy], user, &spec)
+		chooseBudget(&ps, s, s.Policies[queue.Policy], who, &spec)
 	case spec.Budget != "":
 		ps.Add("budget", "remove the budget, or give the queue a policy", "the queue %q has no policy, so there is no budget %q", queue.Name, spec.Budget)
 	}
-	checkPreferences(&ps, s, user, &spec)
+	checkPreferences(&ps, s, who.User, &spec)
 	if checkEstimates(&ps, s, &spec); len(ps) == 0 {
-		checkHope(&ps, s, now, user, job)
+		checkHope(&ps, s, now, who.User, job)
 	}
 	return job, ps
 }
 
 // chooseBudget never falls back to unbudgeted: only the user may choose that.
-func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, user string, spec *model.JobSpec) {
+// An admin may name any budget, but is never given one that is not theirs.
+func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, who Actor, spec *model.JobSpec) {
+	user := who.User
 	usable := func() []string {
 		var paths []string
 		for _, leaf := range policy.Leaves {
@@ -121,7 +129,7 @@ func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, 
 		refuse(fmt.Sprintf("there is no budget %q", spec.Budget))
 	case !budget.Leaf():
 		refuse(fmt.Sprintf("%q is split further, and jobs spend from the leaves", spec.Budget))
-	case !budget.Allows(user):
+	case !budget.Allows(user) && !who.Admin():
 		refuse(fmt.Sprintf("%s may not spend from %q", user, spec.Budget))
 	}
 	spec.MinRuntime = cmp.Or(spec.MinRuntime, policy.Spec.DefaultMinRuntime)

@@ -10,11 +10,11 @@ import (
 )
 
 // Resources admits all of the resources or none. It leaves them unchanged, and returns them as they would be stored.
-func Resources(s *cluster.State, now cluster.Time, user string, objects []model.Object) ([]model.Object, *cluster.Refusal) {
+func Resources(s *cluster.State, now cluster.Time, who Actor, objects []model.Object) ([]model.Object, *cluster.Refusal) {
 	if len(objects) == 0 || slices.Contains(objects, model.Object{}) {
 		return nil, cluster.Refuse(cluster.Invalid, "resources", "give at least one resource", "the list is empty, or has a null in it")
 	}
-	b := &batch{state: s, now: now, user: user, given: map[[2]string][]model.Resource{}}
+	b := &batch{state: s, now: now, who: who, given: map[[2]string][]model.Resource{}}
 	stored, reservations := make([]model.Object, len(objects)), maps.Clone(s.Reservations)
 	for i, object := range objects {
 		kind, name := object.Identity()
@@ -40,6 +40,7 @@ func Resources(s *cluster.State, now cluster.Time, user string, objects []model.
 		if kind, name := object.Identity(); len(b.given[[2]string{kind, name}]) > 1 {
 			ps.Add("name", "keep one of them", "duplicate name: the %s %q is given more than once", kind, name)
 		}
+		b.checkOwner(&ps, object.Resource)
 		b.check(&ps, object.Resource)
 		all = append(all, ps.Under(fmt.Sprintf("resources[%d]", i))...)
 	}
@@ -53,7 +54,7 @@ func Resources(s *cluster.State, now cluster.Time, user string, objects []model.
 type batch struct {
 	state *cluster.State
 	now   cluster.Time
-	user  string
+	who   Actor
 	given map[[2]string][]model.Resource
 	// services are those that are given, as they would be stored. They need after, which configured makes.
 	services []*model.Service
@@ -78,6 +79,7 @@ func (b *batch) storable(resource model.Resource) model.Resource {
 	case *model.JobDefinition:
 		definition := *r
 		definition.Kind, definition.JobSpec.Name, definition.Revision = "", "", b.state.NextRevision(r.Name)
+		definition.Owner = b.owner(r)
 		return &definition
 	}
 	return resource

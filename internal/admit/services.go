@@ -38,8 +38,8 @@ func (b *batch) completeService(given *model.Service) *model.Service {
 	if stored != nil {
 		service.Copies = cmp.Or(service.Copies, stored.Spec.Copies)
 	}
-	service.Status, service.Queue = nil, cmp.Or(service.Queue, model.DefaultQueue)
-	job, _ := admitJob(b.configured(), b.now, b.user, *service.Job())
+	service.Status, service.Queue, service.Owner = nil, cmp.Or(service.Queue, model.DefaultQueue), b.owner(given)
+	job, _ := admitJob(b.configured(), b.now, Actor{service.Owner, b.who.Role}, *service.Job())
 	service.Budget = job.Spec.Budget
 	service.Revision = stored.RevisionFor(&service.CopySpec, job.Policy)
 	return service.WithDefaults()
@@ -49,7 +49,7 @@ func (b *batch) checkService(ps *model.Problems, service *model.Service) {
 	if len(*ps) > 0 {
 		return
 	}
-	job, problems := admitJob(b.configured(), b.now, b.user, *service.Job())
+	job, problems := admitJob(b.configured(), b.now, Actor{service.Owner, b.who.Role}, *service.Job())
 	for _, problem := range problems {
 		if problem.Path == "budget" && job.Policy != "" {
 			problem.Hint = "name a leaf budget; a service is never unbudgeted"
@@ -133,8 +133,8 @@ func noService(s *cluster.State, name string) *cluster.Refusal {
 }
 
 // readmit checks a changed spec of a stored service. Its problems' paths are those of the spec.
-func readmit(s *cluster.State, now cluster.Time, user string, spec *model.Service) *cluster.Refusal {
-	b := &batch{state: s, now: now, user: user, given: map[[2]string][]model.Resource{{model.KindService, spec.Name}: {spec}}}
+func readmit(s *cluster.State, now cluster.Time, who Actor, spec *model.Service) *cluster.Refusal {
+	b := &batch{state: s, now: now, who: who, given: map[[2]string][]model.Resource{{model.KindService, spec.Name}: {spec}}}
 	ps := spec.Validate()
 	if b.checkService(&ps, spec); len(ps) > 0 {
 		return &cluster.Refusal{Code: cluster.Invalid, Problems: ps}
@@ -143,7 +143,7 @@ func readmit(s *cluster.State, now cluster.Time, user string, spec *model.Servic
 }
 
 // Scaling returns a service with another number of copies.
-func Scaling(s *cluster.State, now cluster.Time, user, name string, copies int) (*model.Service, *cluster.Refusal) {
+func Scaling(s *cluster.State, now cluster.Time, who Actor, name string, copies int) (*model.Service, *cluster.Refusal) {
 	v := s.Service(name)
 	if v == nil {
 		return nil, noService(s, name)
@@ -153,11 +153,11 @@ func Scaling(s *cluster.State, now cluster.Time, user, name string, copies int) 
 		// Whatever has changed around it, a service may shrink.
 		return &scaled, nil
 	}
-	return &scaled, readmit(s, now, user, &scaled)
+	return &scaled, readmit(s, now, who, &scaled)
 }
 
 // Rollback returns the revision to go back to: the one of that number, or for 0 the last that served.
-func Rollback(s *cluster.State, now cluster.Time, user, name string, number int) (*cluster.Revision, *cluster.Refusal) {
+func Rollback(s *cluster.State, now cluster.Time, who Actor, name string, number int) (*cluster.Revision, *cluster.Refusal) {
 	v := s.Service(name)
 	if v == nil {
 		return nil, noService(s, name)
@@ -180,5 +180,5 @@ func Rollback(s *cluster.State, now cluster.Time, user, name string, number int)
 	}
 	restored := *v.Spec
 	restored.CopySpec, restored.Revision, restored.Copies = target.Spec, target.Number, new(target.Copies)
-	return target, readmit(s, now, user, &restored)
+	return target, readmit(s, now, who, &restored)
 }

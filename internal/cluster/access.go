@@ -49,6 +49,16 @@ func (a *Access) Credentials() []*Credential {
 	})
 }
 
+// MadeUnder returns the newest credential that a request with this idempotency key made, or nil.
+func (a *Access) MadeUnder(key Hash) (newest *Credential) {
+	for _, c := range a.credentials {
+		if c.Key == key && (newest == nil || c.Created > newest.Created) {
+			newest = c
+		}
+	}
+	return newest
+}
+
 // NodeIdentity returns the unrevoked identity that speaks for a node, or nil.
 func (a *Access) NodeIdentity(node string) *Credential { return a.credentials[a.identities[node]] }
 

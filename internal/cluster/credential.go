@@ -34,7 +34,12 @@ type Credential struct {
 }
 
 // NewSecret makes a secret of 130 random bits, which is safe in a URL. The prefix lets a scanner find one that has leaked.
-func NewSecret(kind model.TokenKind) string { return "berth_" + string(kind) + "_" + rand.Text() }
+func NewSecret(kind model.TokenKind) string { return secretPrefix + string(kind) + "_" + rand.Text() }
+
+const secretPrefix = "berth_"
+
+// IsSecret tells what NewSecret makes from an id.
+func IsSecret(text string) bool { return strings.HasPrefix(text, secretPrefix) }
 
 // SecretHash is the SHA-256 of a secret, in lower-case hex. A secret is too long to guess, so it needs no slow hash.
 func SecretHash(secret string) string {

@@ -53,7 +53,7 @@ type Revision struct {
 	Job    *model.JobSpec
 	// Copies is the number that it was applied with, or that the service has been scaled to since.
 	Copies int
-	// User applied it, and Policy is the one that its budget belongs to.
+	// User owns the service, and Policy is the one that its budget belongs to.
 	User, Policy string
 	// Served is set once a copy has been ready, and Rejected once it has been rolled back from.
 	Served, Rejected bool
@@ -152,7 +152,7 @@ func (s *State) setService(spec *model.Service, user string) error {
 	}
 	r := v.Revision(spec.Revision)
 	if r == nil {
-		r = &Revision{Number: spec.Revision, Spec: spec.CopySpec, Job: spec.Job(), User: user, Policy: queue.Policy}
+		r = &Revision{Number: spec.Revision, Spec: spec.CopySpec, Job: spec.Job(), User: cmp.Or(spec.Owner, user), Policy: queue.Policy}
 		v.lastRevision = max(v.lastRevision, r.Number)
 	}
 	switch v.Spec = spec.WithDefaults(); {

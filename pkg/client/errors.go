@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -24,10 +26,12 @@ var (
 type Error struct {
 	Status int    `json:"status"`
 	Title  string `json:"title"`
-	// Code is a stable name, such as "invalid", "not_found", "in_use" or "key_reused".
+	// Code is a stable name, such as "invalid", "unauthorized", "forbidden", "not_found", "in_use" or "key_reused".
 	Code     string         `json:"code"`
 	Detail   string         `json:"detail"`
 	Problems model.Problems `json:"problems,omitempty"`
+	// RetryAfter is how long the server asked to wait, if it did.
+	RetryAfter time.Duration `json:"-"`
 }
 
 // Error returns the detail.
@@ -38,7 +42,7 @@ func (e *Error) Is(target error) bool { return target == ErrNotFound && e.Code =
 
 // Unwrap returns the problems of a refusal.
 func (e *Error) Unwrap() error {
-	if len(e.Problems) == 0 || e.Status == http.StatusNotFound {
+	if len(e.Problems) == 0 || e.Status == http.StatusNotFound || e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden {
 		return nil
 	}
 	return e.Problems
@@ -49,6 +53,8 @@ func (e *Error) Unwrap() error {
 type UnconfirmedError struct {
 	// Key gets the outcome, when the same request is sent with it.
 	Key string `json:"key"`
+	// Token is for CreateToken, which takes it out, so that no error holds a secret.
+	Token *IssuedToken `json:"token,omitempty"`
 }
 
 // Error names the key.
@@ -74,6 +80,9 @@ func errorOf(response *http.Response) error {
 		failure = &Error{Detail: fmt.Sprintf("%s answered %s, and not as Berth does", response.Request.URL.Host, response.Status)}
 	}
 	failure.Status = response.StatusCode
+	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31); err == nil {
+		failure.RetryAfter = time.Duration(seconds) * time.Second
+	}
 	return failure
 }
 

@@ -2,16 +2,12 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
 	"strings"
 )
 
-// open tries each intake once, from the one that last answered. A write keeps its key, so it takes effect once.
-func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
-	if r.method != http.MethodGet && r.key == "" {
-		r.key = rand.Text()
-	}
+// send tries each intake once, from the one that last answered. A write keeps its key, so it takes effect once.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	var failure error
 	for tried, first := int64(0), c.current.Load(); tried < int64(len(c.urls)); tried++ {
 		at := (first + tried) % int64(len(c.urls))

@@ -62,11 +62,13 @@ type SubmittedJob struct {
 
 // SubmitError has the shape of a JetStream error.
 type SubmitError struct {
-	// Code is an HTTP status. From 500 up, the event should be sent again.
+	// Code is an HTTP status. At 429, and from 500 up, the event should be sent again.
 	Code int `json:"code"`
 	// ErrCode is 60000 plus Code, which keeps it apart from JetStream's own.
 	ErrCode     int    `json:"err_code"`
 	Description string `json:"description"`
+	// RetryAfter is how many seconds to wait, with the code 429.
+	RetryAfter int `json:"retry_after,omitempty"`
 }
 
 // Error returns the description.

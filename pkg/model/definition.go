@@ -5,6 +5,10 @@ type JobDefinition struct {
 	Name string `json:"name"`
 	// Revision counts from 1. The cluster sets it, and ignores what is given.
 	Revision int `json:"revision,omitempty"`
+	// Owner is who first applied it, unless an admin named another. It cannot change.
+	Owner string `json:"owner,omitempty"`
+	// Shared lets everyone use this revision, and so read its environment. Only an admin may set it.
+	Shared bool `json:"shared,omitempty"`
 	// JobSpec has any field of a job but name, definition and depends_on. None is required.
 	JobSpec
 }

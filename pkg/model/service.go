@@ -17,6 +17,8 @@ const (
 // Service keeps copies of a server running, spread over zones, behind the gateway.
 type Service struct {
 	Name string `json:"name"`
+	// Owner is who its copies run as: who first applied it, unless an admin named another. It cannot change.
+	Owner string `json:"owner,omitempty"`
 	// Copies is 1 for a new service that leaves it out. An existing one keeps its number.
 	Copies *int `json:"copies,omitempty"`
 	// CopySpec is what a revision consists of. A change to it replaces the copies.

@@ -27,6 +27,9 @@ func (r Role) Includes(other Role) bool {
 	return needed >= 0 && slices.Index(roles, r) >= needed
 }
 
+// Hidden stands for each value in the environment of what belongs to another user.
+const Hidden = "(hidden)"
+
 // User is someone, or some program, that may hold tokens.
 type User struct {
 	Name string `json:"name"`

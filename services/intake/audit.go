@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/events"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 
 func (s *server) routeEvents(api huma.API) {
 	register(api, route{
-		id: "list-events", method: http.MethodGet, path: "/events", summary: "Read the audit stream, one CloudEvent to a line", streams: eventLines,
+		id: "list-events", method: http.MethodGet, path: "/events", role: model.Viewer, summary: "Read the audit stream, one CloudEvent to a line", streams: eventLines,
 	}, s.listEvents)
 }
 

@@ -97,7 +97,7 @@ func (s *server) listChildren(ctx context.Context, in *listInput, at cursor) (*r
 			jobs = append(jobs, e.job)
 		}
 	}
-	return resultOf(client.JobPage{Jobs: jobs, Next: next.token()}, nil)
+	return resultOf(client.JobPage{Jobs: shownJobs(ctx, jobs...), Next: next.token()}, nil)
 }
 
 // mayBe allows for a child that is only known not to have succeeded.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -37,14 +37,17 @@ func (s *server) handler() http.Handler {
 	s.routeResources(api)
 	s.routeServices(api)
 	s.routeEvents(api)
+	s.routeTokens(api)
 	private.Handle("GET /metrics", s.metricsHandler())
 	serveOpenAPI(private, api)
 	private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { writeFailure(w, unrouted(private, w, r)) })
 
+	roles := rolesOf(api, map[string]model.Role{"GET /metrics": model.Viewer, "GET " + apiPrefix + "/openapi.json": model.Viewer, "/": model.Viewer})
+
 	public := http.NewServeMux()
 	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	public.HandleFunc("GET /readyz", s.readiness)
-	public.Handle("/", s.authenticated(private))
+	public.Handle("/", s.guarded(private, roles))
 	return public
 }
 
@@ -72,34 +75,6 @@ func (s *server) readiness(w http.ResponseWriter, _ *http.Request) {
 
 func stillStarting() *failure {
 	return failf(http.StatusServiceUnavailable, "unavailable", "this intake is still reaching the broker or reading the log")
-}
-
-// caller is an authenticated request.
-type caller struct {
-	user     string
-	request  *http.Request
-	response http.ResponseWriter
-}
-
-type callerKey struct{}
-
-func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
-
-func (s *server) authenticated(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		user, err := bearer.User(s.Tokens, r)
-		if err != nil {
-			w.Header().Set("WWW-Authenticate", bearer.Challenge)
-			err = failf(http.StatusUnauthorized, "unauthorized", "%v", err)
-		} else {
-			err = s.awaitReady(r.Context())
-		}
-		if err != nil {
-			writeFailure(w, err)
-			return
-		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, &caller{user, r, w})))
-	})
 }
 
 // awaitReady holds a request that came just after a restart, rather than fail it.
@@ -155,9 +130,10 @@ func bodyOf[T any](ctx context.Context, decode func([]byte) (T, error)) (T, erro
 
 // unconfirmed is the answer 202. It travels as an error, since it takes the place of a route's result.
 type unconfirmed struct {
-	Stored bool   `json:"stored"`
-	Key    string `json:"key"`
-	Detail string `json:"detail"`
+	Stored bool                `json:"stored"`
+	Key    string              `json:"key"`
+	Detail string              `json:"detail"`
+	Token  *client.IssuedToken `json:"token,omitempty" doc:"The token that is being made, with its secret"`
 }
 
 func (u *unconfirmed) Error() string { return u.Detail }
@@ -183,7 +159,9 @@ func (s *server) change(ctx context.Context, w *write, refuse func(*cluster.Refu
 	if err != nil {
 		return corrupt("the request", err)
 	}
-	*w.proposal.Header() = cluster.Request{User: c.user, Key: cluster.HashOf(c.user, "http", key), Digest: cluster.HashOf(string(content))}
+	request := c.Request()
+	request.Key, request.Digest = cluster.HashOf(c.User, "http", key), cluster.HashOf(string(content))
+	*w.proposal.Header() = request
 	switch err := s.carryOut(ctx, w); {
 	case errors.Is(err, errUnconfirmed):
 		return &unconfirmed{Stored: true, Key: key, Detail: err.Error() + "; repeat it with this key to learn the outcome"}

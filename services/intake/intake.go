@@ -19,7 +19,9 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/graceful"
 	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/pkg/events"
@@ -39,8 +41,9 @@ type Config struct {
 	NATS, PublicNATS bus.Target
 	// Listener takes HTTP connections. Run closes it.
 	Listener net.Listener
-	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.
-	Tokens map[string]string
+	// Tokens are those of server.yaml, from bearer.Bootstrap.
+	Tokens    []*cluster.Credential
+	RateLimit RateLimit
 	// ConfirmWait is how long a stored request waits for the matcher's answer. It is 15s by default.
 	ConfirmWait time.Duration
 	Log         zerolog.Logger
@@ -50,6 +53,8 @@ type Config struct {
 
 type server struct {
 	Config
+	gate     *bearer.Gate
+	rates    *rates
 	stopping <-chan struct{}
 	// ready is closed once the fields below are set, and the state has caught up.
 	ready             chan struct{}
@@ -66,7 +71,7 @@ func Run(ctx context.Context, config Config) error {
 		return errors.New("start intake: it has no listener")
 	}
 	config.ConfirmWait = cmp.Or(config.ConfirmWait, defaultConfirmWait)
-	s := &server{Config: config, ready: make(chan struct{})}
+	s := &server{Config: config, gate: bearer.NewGate(config.Tokens), rates: newRates(config.RateLimit), ready: make(chan struct{})}
 	// The link to the broker outlasts the doors, so that the requests under way get their answers.
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	defer unlink()
@@ -135,6 +140,7 @@ func (s *server) follow(ctx context.Context, group *errgroup.Group) (err error) 
 	if err := s.state.replica.CatchUp(ctx); err != nil {
 		return err
 	}
+	s.state.peek(func(state *cluster.State) { s.gate.Follow(state.Access()) })
 	if s.submissions, err = s.internal.NATS.QueueSubscribeSync(events.SubmitSubject, "intake"); err != nil {
 		return fmt.Errorf("subscribe to %s: %w", events.SubmitSubject, err)
 	}
@@ -196,7 +202,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 	if err := errors.Join(s.internal.EnsureStreams(ctx), s.public.EnsurePublicStreams(ctx)); err != nil {
 		return err
 	}
-	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica())
+	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica(), s.gate)
 	return bus.Retry(ctx, s.Log, "open the archive", func() (err error) {
 		if s.archive, err = s.internal.JS.Stream(ctx, bus.ArchiveStream); err == nil {
 			s.children, err = s.internal.JS.Stream(ctx, bus.ChildrenStream)

@@ -15,9 +15,9 @@ import (
 const longestPoll = 10 * time.Minute
 
 func (s *server) routeJobs(api huma.API) {
-	register(api, route{id: "get-job", method: http.MethodGet, path: "/jobs/{id}", summary: "Get a job, or wait for it to finish or change"}, s.getJob)
-	register(api, route{id: "explain-job", method: http.MethodGet, path: "/jobs/{id}/why", summary: "Explain why a job waits"}, s.explainJob)
-	register(api, route{id: "cancel-job", method: http.MethodPost, path: "/jobs/{id}/cancel", summary: "Stop a job for good", writes: true}, s.cancelJob)
+	register(api, route{id: "get-job", method: http.MethodGet, path: "/jobs/{id}", role: model.Viewer, summary: "Get a job, or wait for it to finish or change"}, s.getJob)
+	register(api, route{id: "explain-job", method: http.MethodGet, path: "/jobs/{id}/why", role: model.Viewer, summary: "Explain why a job waits"}, s.explainJob)
+	register(api, route{id: "cancel-job", method: http.MethodPost, path: "/jobs/{id}/cancel", role: model.Submitter, summary: "Stop a job for good", writes: true}, s.cancelJob)
 }
 
 type jobInput struct {
@@ -72,7 +72,7 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 	if err != nil && text != "last" {
 		return 0, notFound("%s", err)
 	}
-	user := callerOf(ctx).user
+	user := callerOf(ctx).User
 	var next cluster.JobID
 	strayChild := false
 	err = s.state.read(ctx, func(state *cluster.State) {
@@ -94,13 +94,13 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 	return id, nil
 }
 
-// job looks in the state and then in the archive. A job leaves the one only once the other has it.
+// job looks in the state and then in the archive. A job leaves the one only once the other has it. It is as the caller may see it.
 func (s *server) job(ctx context.Context, id cluster.JobID) (status model.Job, err error) {
 	var final bool
-	if s.state.peek(func(state *cluster.State) { status, final = inState(state, viewOf(state), id) }); final {
-		return status, nil
+	if s.state.peek(func(state *cluster.State) { status, final = inState(state, viewOf(state), id) }); !final {
+		status, err = s.completed(ctx, id, status)
 	}
-	return s.completed(ctx, id, status)
+	return shownJobs(ctx, status)[0], err
 }
 
 func (s *server) explainJob(ctx context.Context, in *jobInput) (*result[model.Explanation], error) {
@@ -130,6 +130,14 @@ func (s *server) cancelJob(ctx context.Context, in *jobInput) (*result[model.Job
 	id, err := s.resolve(ctx, in.ID)
 	if err != nil {
 		return nil, err
+	}
+	// The matcher knows whose a live job is, but not an archived one.
+	job, err := s.job(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if who := callerOf(ctx).actor(); !who.Owns(job.User) {
+		return nil, refused(who.MayChange("job "+job.ID, job.User))
 	}
 	if err := s.change(ctx, &write{proposal: &cluster.CancelJob{Job: id}}, refused); err != nil {
 		return nil, err

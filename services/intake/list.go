@@ -23,7 +23,7 @@ import (
 const maxScanned = 20_000
 
 func (s *server) routeList(api huma.API) {
-	register(api, route{id: "list-jobs", method: http.MethodGet, path: "/jobs", summary: "List jobs, a page at a time"}, s.listJobs)
+	register(api, route{id: "list-jobs", method: http.MethodGet, path: "/jobs", role: model.Viewer, summary: "List jobs, a page at a time"}, s.listJobs)
 }
 
 type listInput struct {
@@ -103,7 +103,7 @@ func (s *server) listJobs(ctx context.Context, in *listInput) (*result[client.Jo
 		}
 		jobs = append(jobs, older...)
 	}
-	return resultOf(client.JobPage{Jobs: jobs, Next: at.token()}, nil)
+	return resultOf(client.JobPage{Jobs: shownJobs(ctx, jobs...), Next: at.token()}, nil)
 }
 
 func pageOfState(state *cluster.State, in *listInput, from cluster.JobID) (jobs []model.Job, next cluster.JobID) {

@@ -39,7 +39,7 @@ var errGap = errors.New("the output that comes next has been dropped")
 
 func (s *server) routeLogs(api huma.API) {
 	register(api, route{
-		id: "get-logs", method: http.MethodGet, path: "/jobs/{id}/logs", summary: "Read one task's output", streams: "text/plain",
+		id: "get-logs", method: http.MethodGet, path: "/jobs/{id}/logs", role: model.Viewer, summary: "Read one task's output", streams: "text/plain",
 	}, s.getLogs)
 }
 
@@ -58,6 +58,9 @@ func (s *server) getLogs(ctx context.Context, in *logsInput) (*huma.StreamRespon
 		return nil, err
 	}
 	job, err := s.job(ctx, id)
+	if err == nil && !callerOf(ctx).actor().Owns(job.User) {
+		return nil, failf(http.StatusForbidden, string(cluster.Forbidden), "job %s belongs to %s, and only they or an admin may read its output", job.ID, job.User)
+	}
 	if awaited := max(in.Attempt, 1); err == nil && in.Follow && job.Array == nil && len(job.Attempts) < awaited {
 		s.awaitJob(ctx, id, func(_ model.JobState, attempts int) bool { return attempts >= awaited })
 		if err = ctx.Err(); err == nil {

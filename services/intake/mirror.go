@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
@@ -14,6 +15,7 @@ import (
 // mirror is intake's copy of the state, and everyone who is waiting for it to change.
 type mirror struct {
 	replica *bus.Replica
+	gate    *bearer.Gate
 
 	// The replica's lock guards these.
 	writes   map[string]*write
@@ -38,9 +40,9 @@ type syncRound struct {
 	err  error
 }
 
-func newMirror(replica *bus.Replica) *mirror {
+func newMirror(replica *bus.Replica, gate *bearer.Gate) *mirror {
 	return &mirror{
-		replica: replica, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
+		replica: replica, gate: gate, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
 		newestJob: map[string]cluster.JobID{}, syncWanted: make(chan struct{}, 1),
 	}
 }
@@ -50,6 +52,7 @@ func (m *mirror) follow(ctx context.Context) error {
 }
 
 func (m *mirror) applied(state *cluster.State, commit *cluster.Commit) {
+	m.gate.Follow(state.Access())
 	// One view for the round, so that jobs of one shape share the work of finding their reason.
 	view := sync.OnceValue(func() *explain.View { return viewOf(state) })
 	for _, record := range commit.Records {

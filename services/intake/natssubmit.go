@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
@@ -38,6 +39,9 @@ type envelope struct {
 	origin   string
 	write    *write
 	warnings []string
+	// unreadable means that a refusal may quote any part of the message, and over that it was beyond its sender's rate.
+	unreadable bool
+	over       *excess
 }
 
 // serveSubmissions stores what has piled up in the order it came, and waits for the answers aside.
@@ -101,7 +105,10 @@ func (s *server) gather(ctx context.Context, subscription *nats.Subscription) ([
 // open returns nil when a message leaves nothing to store.
 func (s *server) open(ctx context.Context, msg *nats.Msg) *envelope {
 	e := &envelope{reply: msg.Reply}
-	err := s.read(e, msg)
+	pass, err := s.sender(ctx, e, msg)
+	if err == nil {
+		err = s.read(e, pass, msg)
+	}
 	if err == nil {
 		err = s.admit(ctx, e.write)
 	}
@@ -122,24 +129,52 @@ func (s *server) open(ctx context.Context, msg *nats.Msg) *envelope {
 		s.Log.Warn().Err(err).Msg("dropped a submission")
 		return nil
 	}
+	if e.over != nil && !e.over.notices.Allow() {
+		return nil
+	}
 	problems := abridged(failureOf(err))
 	for i := range problems {
+		if e.unreadable && problems[i].Path == "" {
+			problems[i].Message, problems[i].Hint = "the message is not a CloudEvent that holds a job", "send it as a request to be told why"
+		}
 		problems[i].File = clipped(e.origin)
 	}
 	e.write = &write{proposal: &cluster.RecordRefusal{Request: cluster.Request{ID: rand.Text(), User: e.user}, Problems: problems}}
 	return e
 }
 
-func (s *server) read(e *envelope, msg *nats.Msg) error {
+// sender returns the pass of whoever the broker says has sent a message. Whether they may submit is checked with the rest.
+func (s *server) sender(ctx context.Context, e *envelope, msg *nats.Msg) (bearer.Pass, error) {
 	var sender struct {
 		User string `json:"user"`
 	}
 	if stamps := msg.Header.Values(senderHeader); len(stamps) != 1 || json.Unmarshal([]byte(stamps[0]), &sender) != nil || sender.User == "" {
-		return failf(http.StatusUnauthorized, "unauthorized", "the broker did not say who sent the message: publish as a user of the public account")
+		return bearer.Pass{}, failf(http.StatusUnauthorized, "unauthorized", "the broker did not say who sent the message: publish as a user of the public account")
 	}
-	e.user = sender.User
-	event, err := events.Decode(msg.Header, msg.Data)
+	e.user, _ = cluster.ParseLogin(sender.User)
+	if e.over = s.rates.take(e.user); e.over != nil {
+		return bearer.Pass{}, e.over.failure()
+	}
+	pass, err := s.gate.Login(sender.User)
 	if err != nil {
+		// The password may be newer than this copy of the state.
+		if err := s.state.sync(ctx); err != nil {
+			return pass, err
+		}
+		pass, err = s.gate.Login(sender.User)
+	}
+	if err == nil && pass.Credential != nil {
+		_, err = s.gate.Role(pass)
+	}
+	if err != nil {
+		return pass, failf(http.StatusUnauthorized, "unauthorized", "%v", err)
+	}
+	return pass, nil
+}
+
+func (s *server) read(e *envelope, pass bearer.Pass, msg *nats.Msg) error {
+	event, err := events.Decode(msg.Header, msg.Data)
+	if e.unreadable = err != nil; e.unreadable {
 		return failf(http.StatusBadRequest, "bad_request", "%s", err)
 	}
 	e.origin = event.Source() + "#" + event.ID()
@@ -150,12 +185,14 @@ func (s *server) read(e *envelope, msg *nats.Msg) error {
 		return invalid(model.Problem{Message: "the event has no data", Hint: `its data is a job, such as {"command": ["hostname"]}`})
 	}
 	spec, err := decodeJob(event.Data())
-	if err != nil {
+	if e.unreadable = err != nil; e.unreadable {
 		return err
 	}
 	e.write = s.submission(e.user, []*model.JobSpec{spec}, true)
 	// CloudEvents makes source and id the identity, so there is no digest: other content is still the same job.
-	*e.write.proposal.Header() = cluster.Request{User: e.user, Key: cluster.HashOf(e.user, "event", event.Source(), event.ID())}
+	request := pass.Request()
+	request.Key = cluster.HashOf(e.user, "event", event.Source(), event.ID())
+	*e.write.proposal.Header() = request
 	if e.reply != "" {
 		e.write.accepted = func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
 			if job := state.Job(receipt.Job); job != nil {
@@ -206,7 +243,9 @@ func (s *server) reply(e *envelope, err error) {
 	default:
 		f := failureOf(err)
 		reply = events.SubmitReply{Error: &events.SubmitError{Code: f.Status, ErrCode: errCodeBase + f.Status, Description: clipped(f.Detail)}}
-		if f.Status < http.StatusInternalServerError {
+		if e.over != nil {
+			reply.Error.RetryAfter = e.over.seconds
+		} else if f.Status < http.StatusInternalServerError {
 			reply.Problems = abridged(f)
 		}
 	}

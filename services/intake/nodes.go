@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/internal/manifest"
@@ -13,21 +14,21 @@ import (
 )
 
 func (s *server) routeNodes(api huma.API) {
-	register(api, route{id: "list-nodes", method: http.MethodGet, path: "/nodes", summary: "List the nodes"}, s.listNodes)
-	register(api, route{id: "get-node", method: http.MethodGet, path: "/nodes/{name}", summary: "Get a node"}, s.getNode)
+	register(api, route{id: "list-nodes", method: http.MethodGet, path: "/nodes", role: model.Viewer, summary: "List the nodes"}, s.listNodes)
+	register(api, route{id: "get-node", method: http.MethodGet, path: "/nodes/{name}", role: model.Viewer, summary: "Get a node"}, s.getNode)
 	register(api, route{
-		id: "drain-node", method: http.MethodPost, path: "/nodes/{name}/drain", summary: "Close a node to new work, and empty it",
+		id: "drain-node", method: http.MethodPost, path: "/nodes/{name}/drain", role: model.Admin, summary: "Close a node to new work, and empty it",
 		body: drain{}, optionalBody: true, writes: true,
 	}, s.drainNode)
 	register(api, route{
-		id: "interrupt-node", method: http.MethodPost, path: "/nodes/{name}/interrupt", summary: "Pass on a spot notice: stop the node's attempts now, and queue them again",
+		id: "interrupt-node", method: http.MethodPost, path: "/nodes/{name}/interrupt", role: model.Admin, summary: "Pass on a spot notice: stop the node's attempts now, and queue them again",
 		writes: true,
 	}, s.interruptNode)
 	register(api, route{
-		id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", summary: "End a drain, and ask for faulty GPUs back",
+		id: "resume-node", method: http.MethodPost, path: "/nodes/{name}/resume", role: model.Admin, summary: "End a drain, and ask for faulty GPUs back",
 		body: resume{}, optionalBody: true, writes: true,
 	}, s.resumeNode)
-	register(api, route{id: "remove-node", method: http.MethodDelete, path: "/nodes/{name}", summary: "Forget a node that has no tasks", writes: true}, s.removeNode)
+	register(api, route{id: "remove-node", method: http.MethodDelete, path: "/nodes/{name}", role: model.Admin, summary: "Forget a node that has no tasks", writes: true}, s.removeNode)
 }
 
 type nameInput struct {
@@ -56,7 +57,7 @@ func (s *server) getNode(ctx context.Context, in *nameInput) (*result[model.Node
 	var status model.Node
 	var refusal *cluster.Refusal
 	err := s.state.read(ctx, func(state *cluster.State) {
-		if refusal = in.isNode(state); refusal == nil {
+		if refusal = in.isNode(state, callerOf(ctx).actor()); refusal == nil {
 			status = state.Nodes[in.Name].Status()
 		}
 	})
@@ -66,7 +67,7 @@ func (s *server) getNode(ctx context.Context, in *nameInput) (*result[model.Node
 	return resultOf(status, err)
 }
 
-func (in *nameInput) isNode(state *cluster.State) *cluster.Refusal {
+func (in *nameInput) isNode(state *cluster.State, _ admit.Actor) *cluster.Refusal {
 	if state.Nodes[in.Name] != nil {
 		return nil
 	}

@@ -61,6 +61,8 @@ func rewordParameterErrors(_ huma.Context, _ string, body any) (any, error) {
 // route describes one operation.
 type route struct {
 	id, method, path, summary string
+	// role is the least that may call it. Without one, nobody may.
+	role model.Role
 	// status is that of success, if not 200 or 204.
 	status int
 	// body is a value of the body's type. Handlers decode it themselves, to report mistakes as files have them reported.
@@ -79,8 +81,15 @@ func resultOf[T any](body T, err error) (*result[T], error) { return &result[T]{
 
 func register[I, O any](api huma.API, r route, handle func(context.Context, *I) (*O, error)) {
 	operation := huma.Operation{OperationID: r.id, Method: r.method, Path: apiPrefix + r.path, Summary: r.summary, DefaultStatus: r.status}
+	operation.Extensions = map[string]any{roleExtension: r.role}
 	huma.Register(api, operation, func(ctx context.Context, in *I) (*O, error) {
 		out, err := handle(ctx, in)
+		// A read has caught up with the log by now, which may have had a revocation that was confirmed elsewhere.
+		if !r.writes {
+			if lapse := callerOf(ctx).lapsed(ctx); lapse != nil {
+				return nil, lapse
+			}
+		}
 		if _, stored := errors.AsType[*unconfirmed](err); err != nil && !stored {
 			err = failureOf(err)
 		}

@@ -17,19 +17,19 @@ import (
 
 func (s *server) routeResources(api huma.API) {
 	register(api, route{
-		id: "apply-resources", method: http.MethodPost, path: "/resources", summary: "Create or replace resources, all or none",
+		id: "apply-resources", method: http.MethodPost, path: "/resources", role: model.Submitter, summary: "Create or replace resources, all or none",
 		body: []model.Object{}, writes: true,
 	}, s.applyResources)
-	register(api, route{id: "list-resources", method: http.MethodGet, path: "/resources/{kind}", summary: "List the resources of a kind"}, s.listResources)
-	register(api, route{id: "get-resource", method: http.MethodGet, path: "/resources/{kind}/{name}", summary: "Get a resource"}, s.getResource)
+	register(api, route{id: "list-resources", method: http.MethodGet, path: "/resources/{kind}", role: model.Viewer, summary: "List the resources of a kind"}, s.listResources)
+	register(api, route{id: "get-resource", method: http.MethodGet, path: "/resources/{kind}/{name}", role: model.Viewer, summary: "Get a resource"}, s.getResource)
 	register(api, route{
-		id: "delete-resource", method: http.MethodDelete, path: "/resources/{kind}/{name}", summary: "Delete a resource", writes: true,
+		id: "delete-resource", method: http.MethodDelete, path: "/resources/{kind}/{name}", role: model.Submitter, summary: "Delete a resource", writes: true,
 	}, s.deleteResource)
 	register(api, route{
-		id: "adjust-consumable", method: http.MethodPost, path: "/consumables/{name}/adjust", summary: "Add to a consumable's total, or take from it",
+		id: "adjust-consumable", method: http.MethodPost, path: "/consumables/{name}/adjust", role: model.Admin, summary: "Add to a consumable's total, or take from it",
 		body: adjustment{}, writes: true,
 	}, s.adjustConsumable)
-	register(api, route{id: "list-budgets", method: http.MethodGet, path: "/budgets", summary: "Show how every budget stands"}, s.listBudgets)
+	register(api, route{id: "list-budgets", method: http.MethodGet, path: "/budgets", role: model.Viewer, summary: "Show how every budget stands"}, s.listBudgets)
 }
 
 type kindInput struct {
@@ -58,8 +58,8 @@ func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]mod
 	warnings := map[string][]string{}
 	w := &write{
 		proposal: &cluster.ApplyResources{Resources: objects},
-		check: func(state *cluster.State) *cluster.Refusal {
-			_, refusal := admit.Resources(state, now(state), callerOf(ctx).user, objects)
+		check: func(state *cluster.State, who admit.Actor) *cluster.Refusal {
+			_, refusal := admit.Resources(state, now(state), who, objects)
 			return refusal
 		},
 		accepted: func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
@@ -99,7 +99,7 @@ func (s *server) listResources(ctx context.Context, in *kindInput) (*result[[]mo
 	err = s.state.read(ctx, func(state *cluster.State) {
 		view := viewOf(state)
 		for _, resource := range state.Resources(kind) {
-			objects = append(objects, model.Object{Resource: view.Resource(resource)})
+			objects = append(objects, model.Object{Resource: shownResource(ctx, view.Resource(resource))})
 		}
 	})
 	return resultOf(objects, err)
@@ -111,7 +111,9 @@ func (s *server) getResource(ctx context.Context, in *resourceInput) (*result[mo
 		return nil, err
 	}
 	var object model.Object
-	err = s.state.read(ctx, func(state *cluster.State) { object.Resource = viewOf(state).Resource(state.Resource(kind, in.Name)) })
+	err = s.state.read(ctx, func(state *cluster.State) {
+		object.Resource = shownResource(ctx, viewOf(state).Resource(state.Resource(kind, in.Name)))
+	})
 	if err == nil && object.Resource == nil {
 		return nil, notFound("there is no %s %q", kind, in.Name)
 	}
@@ -125,7 +127,9 @@ func (s *server) deleteResource(ctx context.Context, in *resourceInput) (*struct
 	}
 	return nil, s.change(ctx, &write{
 		proposal: &cluster.DeleteResource{Kind: kind, Name: in.Name},
-		check:    func(state *cluster.State) *cluster.Refusal { return admit.Deletion(state, kind, in.Name) },
+		check: func(state *cluster.State, _ admit.Actor) *cluster.Refusal {
+			return admit.Deletion(state, kind, in.Name)
+		},
 	}, refused)
 }
 
@@ -146,7 +150,7 @@ func (s *server) adjustConsumable(ctx context.Context, in *nameInput) (*result[m
 	if err != nil {
 		return nil, err
 	}
-	check := func(state *cluster.State) *cluster.Refusal {
+	check := func(state *cluster.State, _ admit.Actor) *cluster.Refusal {
 		_, refusal := admit.Adjustment(state, in.Name, *body.By)
 		return refusal
 	}

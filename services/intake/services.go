@@ -13,11 +13,11 @@ import (
 
 func (s *server) routeServices(api huma.API) {
 	register(api, route{
-		id: "scale-service", method: http.MethodPost, path: "/services/{name}/scale", summary: "Set a service's number of copies",
+		id: "scale-service", method: http.MethodPost, path: "/services/{name}/scale", role: model.Submitter, summary: "Set a service's number of copies",
 		body: scaling{}, writes: true,
 	}, s.scaleService)
 	register(api, route{
-		id: "roll-back-service", method: http.MethodPost, path: "/services/{name}/rollback", summary: "Make an earlier revision of a service the current one",
+		id: "roll-back-service", method: http.MethodPost, path: "/services/{name}/rollback", role: model.Submitter, summary: "Make an earlier revision of a service the current one",
 		body: restoration{}, optionalBody: true, writes: true,
 	}, s.rollBackService)
 }
@@ -38,8 +38,8 @@ func (s *server) scaleService(ctx context.Context, in *nameInput) (*result[model
 	if body.Copies == nil {
 		return nil, invalid(model.Problem{Path: "copies", Message: "a number is required", Hint: `send an object such as {"copies": 3}`})
 	}
-	return s.changeService(ctx, in.Name, &cluster.ScaleService{Service: in.Name, Copies: *body.Copies}, func(state *cluster.State) *cluster.Refusal {
-		_, refusal := admit.Scaling(state, now(state), callerOf(ctx).user, in.Name, *body.Copies)
+	return s.changeService(ctx, in.Name, &cluster.ScaleService{Service: in.Name, Copies: *body.Copies}, func(state *cluster.State, who admit.Actor) *cluster.Refusal {
+		_, refusal := admit.Scaling(state, now(state), who, in.Name, *body.Copies)
 		return refusal
 	})
 }
@@ -49,13 +49,13 @@ func (s *server) rollBackService(ctx context.Context, in *nameInput) (*result[mo
 	if err != nil {
 		return nil, err
 	}
-	return s.changeService(ctx, in.Name, &cluster.RollBackService{Service: in.Name, To: body.To}, func(state *cluster.State) *cluster.Refusal {
-		_, refusal := admit.Rollback(state, now(state), callerOf(ctx).user, in.Name, body.To)
+	return s.changeService(ctx, in.Name, &cluster.RollBackService{Service: in.Name, To: body.To}, func(state *cluster.State, who admit.Actor) *cluster.Refusal {
+		_, refusal := admit.Rollback(state, now(state), who, in.Name, body.To)
 		return refusal
 	})
 }
 
-func (s *server) changeService(ctx context.Context, name string, proposal cluster.UserProposal, check func(*cluster.State) *cluster.Refusal) (*result[model.Object], error) {
+func (s *server) changeService(ctx context.Context, name string, proposal cluster.UserProposal, check func(*cluster.State, admit.Actor) *cluster.Refusal) (*result[model.Object], error) {
 	if err := s.change(ctx, &write{proposal: proposal, check: check}, refused); err != nil {
 		return nil, err
 	}

@@ -2,8 +2,6 @@ package intake_test
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"io"
 	"net"
@@ -17,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/bus/bustest"
 	"github.com/berth-scheduler/berth/internal/cluster"
@@ -33,6 +32,7 @@ type site struct {
 	url    string
 	alice  *client.Client
 	stop   func()
+	limit  intake.RateLimit
 
 	log   *bus.LogWriter
 	round uint64
@@ -50,16 +50,15 @@ func newSite(t *testing.T, changes ...func(*bus.BrokerConfig)) *site {
 func (s *site) start(address string, confirmWait time.Duration) {
 	listener, err := net.Listen("tcp", address)
 	require.NoError(s, err)
-	tokens := map[string]string{}
-	for _, user := range []string{"alice", "bob"} {
-		sum := sha256.Sum256([]byte(user + "-token"))
-		tokens[hex.EncodeToString(sum[:])] = user
+	var tokens []*cluster.Credential
+	for user, role := range map[string]model.Role{"alice": model.Admin, "bob": model.Submitter, "vera": model.Viewer} {
+		tokens = append(tokens, bearer.Bootstrap(user, role, cluster.SecretHash(user+"-token")))
 	}
 	ctx, cancel := context.WithCancel(s.Context())
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		ended <- intake.Run(ctx, intake.Config{
-			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens,
+			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens, RateLimit: s.limit,
 			ConfirmWait: confirmWait, Log: zerolog.Nop(), Ready: func() { close(ready) },
 		})
 	}()

@@ -17,19 +17,19 @@ import (
 
 func (s *server) routeSubmissions(api huma.API) {
 	register(api, route{
-		id: "submit-job", method: http.MethodPost, path: "/jobs", summary: "Submit a job",
+		id: "submit-job", method: http.MethodPost, path: "/jobs", role: model.Submitter, summary: "Submit a job",
 		status: http.StatusCreated, body: model.JobSpec{}, writes: true,
 	}, s.submitJob)
 	register(api, route{
-		id: "submit-batch", method: http.MethodPost, path: "/jobs/batch", summary: "Submit several jobs, all or none",
+		id: "submit-batch", method: http.MethodPost, path: "/jobs/batch", role: model.Submitter, summary: "Submit several jobs, all or none",
 		status: http.StatusCreated, body: batch{}, writes: true,
 	}, s.submitBatch)
 	register(api, route{
-		id: "dry-run", method: http.MethodPost, path: "/jobs/dry-run", summary: "Say what would become of a job, and store nothing",
+		id: "dry-run", method: http.MethodPost, path: "/jobs/dry-run", role: model.Submitter, summary: "Say what would become of a job, and store nothing",
 		body: model.JobSpec{},
 	}, s.dryRun)
 	register(api, route{
-		id: "dry-run-batch", method: http.MethodPost, path: "/jobs/batch/dry-run", summary: "Say what would become of several jobs, and store nothing",
+		id: "dry-run-batch", method: http.MethodPost, path: "/jobs/batch/dry-run", role: model.Submitter, summary: "Say what would become of several jobs, and store nothing",
 		body: batch{},
 	}, s.dryRunBatch)
 }
@@ -72,8 +72,8 @@ func (s *server) submitBatch(ctx context.Context, _ *struct{}) (*created[submitt
 func (s *server) submission(user string, specs []*model.JobSpec, pipelined bool) *write {
 	proposal := &cluster.SubmitJobs{Jobs: specs}
 	w := &write{proposal: proposal}
-	w.check = func(state *cluster.State) *cluster.Refusal {
-		_, refusal := admit.Jobs(state, now(state), user, specs, proposal.Past)
+	w.check = func(state *cluster.State, who admit.Actor) *cluster.Refusal {
+		_, refusal := admit.Jobs(state, now(state), who, specs, proposal.Past)
 		if pipelined && refusal != nil && !slices.ContainsFunc(refusal.Problems, func(p model.Problem) bool { return !strings.Contains(p.Path, ".depends_on[") }) {
 			return nil
 		}
@@ -91,7 +91,7 @@ func (s *server) submission(user string, specs []*model.JobSpec, pipelined bool)
 func dependent(spec *model.JobSpec) bool { return len(spec.DependsOn) > 0 }
 
 func (s *server) submit(ctx context.Context, specs []*model.JobSpec, refuse func(*cluster.Refusal) *failure) (jobs []client.Submitted, status int, err error) {
-	w := s.submission(callerOf(ctx).user, specs, false)
+	w := s.submission(callerOf(ctx).User, specs, false)
 	w.accepted = func(state *cluster.State, view *explain.View, receipt cluster.Receipt) {
 		jobs = make([]client.Submitted, receipt.Count)
 		for i := range jobs {
@@ -150,7 +150,7 @@ func (s *server) dryRunBatch(ctx context.Context, _ *struct{}) (*result[dryRuns]
 }
 
 func (s *server) rehearse(ctx context.Context, specs []*model.JobSpec, refuse func(*cluster.Refusal) *failure) (runs []client.DryRun, err error) {
-	user := callerOf(ctx).user
+	user := callerOf(ctx).User
 	past, err := s.pastOf(ctx, user, specs)
 	if err != nil {
 		return nil, err
@@ -159,7 +159,7 @@ func (s *server) rehearse(ctx context.Context, specs []*model.JobSpec, refuse fu
 	s.state.peek(func(state *cluster.State) {
 		var jobs []admit.Job
 		view := viewOf(state)
-		jobs, refusal = admit.Jobs(state, now(state), user, specs, past)
+		jobs, refusal = admit.Jobs(state, now(state), admit.Actor{User: user, Role: callerOf(ctx).actor().Role}, specs, past)
 		for i, job := range jobs {
 			runs = append(runs, client.DryRun{
 				Explanation: view.DryRun(user, job, jobs[:i]), Warnings: warningsOf(view, state.Draft(user, job.Spec, job.Policy, now(state))),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/admit"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
 )
@@ -19,7 +20,7 @@ type write struct {
 	// prepare, if set, adds to the proposal what the matcher cannot look up. That is no part of the request's content.
 	prepare func(context.Context) error
 	// check, if set, refuses what the matcher would refuse, before it is stored.
-	check func(*cluster.State) *cluster.Refusal
+	check func(*cluster.State, admit.Actor) *cluster.Refusal
 	// accepted, if set, sees the state that the request led to, with the replica locked.
 	accepted func(*cluster.State, *explain.View, cluster.Receipt)
 
@@ -82,10 +83,10 @@ func foreseen(state *cluster.State, w *write) (cluster.Receipt, bool) {
 	if receipt, repeated := state.Repeat(w.proposal.Header(), now(state)); repeated {
 		return receipt, true
 	}
-	if w.check == nil {
-		return cluster.Receipt{}, false
+	who, refusal := admit.Rights(state, w.proposal)
+	if refusal == nil && w.check != nil {
+		refusal = w.check(state, who)
 	}
-	refusal := w.check(state)
 	return cluster.Receipt{Refusal: refusal}, refusal != nil
 }
 

@@ -25,7 +25,7 @@ func describe(s *cluster.State, record cluster.Record) fact {
 	if f, taken := describeService(s, cause, record.Event); taken {
 		return f
 	}
-	for _, family := range []func(*cluster.State, events.Cause, cluster.Event) fact{describeJob, describeAttempt, describeCluster, describeInstance} {
+	for _, family := range []func(*cluster.State, events.Cause, cluster.Event) fact{describeJob, describeAttempt, describeCluster, describeInstance, describeToken} {
 		if f := family(s, cause, record.Event); f.eventType != "" {
 			return f
 		}
@@ -177,7 +177,7 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 		return fact{events.MatcherElected, "matcher/" + e.Matcher, cause}
 	case *cluster.RequestAnswered:
 		if refusal := e.Receipt.Refusal; refusal != nil {
-			return fact{events.RequestRefused, "request/" + e.Request, events.Refusal{Cause: cause, Problems: refusal.Problems}}
+			return fact{events.RequestRefused, "request/" + e.Request, events.Refusal{Cause: cause, Problems: withoutEnvironment(refusal.Problems)}}
 		}
 	}
 	return fact{}

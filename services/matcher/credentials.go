@@ -19,11 +19,7 @@ func (c *Core) addCredential(p *cluster.AddCredential) cluster.Receipt {
 	return cluster.Receipt{}
 }
 
-func (c *Core) revokeCredential(p *cluster.RevokeCredential) cluster.Receipt {
-	who, refusal := admit.Identify(c.state, c.now, &p.Request)
-	if refusal != nil {
-		return cluster.Receipt{Refusal: refusal}
-	}
+func (c *Core) revokeCredential(who admit.Actor, p *cluster.RevokeCredential) cluster.Receipt {
 	credential, refusal := admit.Revocation(c.state, who, p)
 	if refusal == nil {
 		c.revoke(p.User, credential)

@@ -72,7 +72,7 @@ func TestAnOrderHasTheLimitsOfTheChosenPreference(t *testing.T) {
 	for _, job := range jobs {
 		job.Command = []string{"run"}
 	}
-	_, _, err := NewCore(state).Round(1, Input{Proposals: []cluster.Proposal{&cluster.JoinNode{Spec: node, Agent: "agent"}, &cluster.SubmitJobs{Jobs: jobs}}})
+	_, _, err := NewCore(state).Round(1, Input{Proposals: []cluster.Proposal{&cluster.JoinNode{Spec: node, Agent: "agent"}, &cluster.SubmitJobs{Request: cluster.Request{User: "ann", Bootstrap: model.Submitter}, Jobs: jobs}}})
 	require.NoError(t, err)
 
 	var got [][]any

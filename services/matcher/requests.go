@@ -21,13 +21,17 @@ func (c *Core) answer(p cluster.UserProposal) {
 }
 
 func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
+	who, refusal := admit.Rights(c.state, proposal)
+	if refusal != nil {
+		return cluster.Receipt{Refusal: refusal}
+	}
 	switch p := proposal.(type) {
 	case *cluster.SubmitJobs:
-		return c.submit(p)
+		return c.submit(who, p)
 	case *cluster.CancelJob:
 		return c.cancel(p)
 	case *cluster.ApplyResources:
-		return c.applyResources(p)
+		return c.applyResources(who, p)
 	case *cluster.DeleteResource:
 		return c.deleteResource(p)
 	case *cluster.DrainNode:
@@ -41,13 +45,13 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 		}
 		return cluster.Receipt{Refusal: refusal}
 	case *cluster.ScaleService:
-		scaled, refusal := admit.Scaling(c.state, c.now, p.User, p.Service, p.Copies)
+		scaled, refusal := admit.Scaling(c.state, c.now, who, p.Service, p.Copies)
 		if refusal == nil && *c.state.Service(p.Service).Spec.Copies != p.Copies {
 			c.emit(p.User, &cluster.ResourceApplied{Resource: model.Object{Resource: scaled}})
 		}
 		return cluster.Receipt{Refusal: refusal}
 	case *cluster.RollBackService:
-		target, refusal := admit.Rollback(c.state, c.now, p.User, p.Service, p.To)
+		target, refusal := admit.Rollback(c.state, c.now, who, p.Service, p.To)
 		if refusal == nil {
 			from := c.state.Service(p.Service).Current().Number
 			c.emit(p.User, &cluster.ServiceRolledBack{Service: p.Service, From: from, To: target.Number, Why: p.User + " asked for it"})
@@ -60,7 +64,7 @@ func (c *Core) carryOut(proposal cluster.UserProposal) cluster.Receipt {
 	case *cluster.AddCredential:
 		return c.addCredential(p)
 	case *cluster.RevokeCredential:
-		return c.revokeCredential(p)
+		return c.revokeCredential(who, p)
 	case *cluster.RecordRefusal:
 		return cluster.Receipt{Refusal: &cluster.Refusal{Code: cluster.Invalid, Problems: p.Problems}}
 	}
@@ -71,8 +75,8 @@ func refused(code cluster.RefusalCode, hint, format string, args ...any) cluster
 	return cluster.Receipt{Refusal: cluster.Refuse(code, "", hint, format, args...)}
 }
 
-func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
-	jobs, refusal := admit.Jobs(c.state, c.now, p.User, p.Jobs, p.Past)
+func (c *Core) submit(who admit.Actor, p *cluster.SubmitJobs) cluster.Receipt {
+	jobs, refusal := admit.Jobs(c.state, c.now, who, p.Jobs, p.Past)
 	if refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
 	}
@@ -87,8 +91,8 @@ func (c *Core) submit(p *cluster.SubmitJobs) cluster.Receipt {
 	return receipt
 }
 
-func (c *Core) applyResources(p *cluster.ApplyResources) cluster.Receipt {
-	objects, refusal := admit.Resources(c.state, c.now, p.User, p.Resources)
+func (c *Core) applyResources(who admit.Actor, p *cluster.ApplyResources) cluster.Receipt {
+	objects, refusal := admit.Resources(c.state, c.now, who, p.Resources)
 	if refusal != nil {
 		return cluster.Receipt{Refusal: refusal}
 	}

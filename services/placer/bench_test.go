@@ -29,7 +29,8 @@ func benchCluster(b *testing.B, strategy model.Strategy) (*cluster.State, *match
 	}
 	state := cluster.New()
 	core := matcher.NewCore(state)
-	proposals = append(proposals, &cluster.SubmitJobs{Jobs: jobs}, &cluster.ApplyResources{Resources: []model.Object{{Resource: service}}})
+	request := cluster.Request{User: "bench", Bootstrap: model.Submitter}
+	proposals = append(proposals, &cluster.SubmitJobs{Request: request, Jobs: jobs}, &cluster.ApplyResources{Request: request, Resources: []model.Object{{Resource: service}}})
 	_, _, err := core.Round(1, matcher.Input{Proposals: proposals})
 	require.NoError(b, err)
 	return state, core

@@ -27,8 +27,8 @@ type Config struct {
 	NATS bus.Target
 	// Listener takes the gateway's connections. Run closes it.
 	Listener net.Listener
-	// Tokens maps the SHA-256 of each bearer token, in lower-case hex, to its user.
-	Tokens map[string]string
+	// Tokens are those of server.yaml, from bearer.Bootstrap.
+	Tokens []*cluster.Credential
 	// Grace is how long the requests under way may go on once ctx has ended. It is 30s by default.
 	Grace time.Duration
 	Log   zerolog.Logger

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/intake"
 	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
@@ -26,6 +27,8 @@ type Server struct {
 	// GatewayListen is the placer's. It is DefaultGatewayListen if left out.
 	GatewayListen string  `json:"gateway_listen,omitempty"`
 	Tokens        []Token `json:"tokens"`
+	// RateLimit is intake's.
+	RateLimit intake.RateLimit `json:"rate_limit,omitzero"`
 	// GatewayGrace is how long the gateway's requests may go on at a shutdown.
 	GatewayGrace model.Duration `json:"gateway_grace,omitempty"`
 	// Provider is needed only by the scaler.
@@ -71,8 +74,11 @@ func (s *Server) Validate() model.Problems {
 		}
 		if !hexHash.MatchString(token.SHA256) {
 			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "make it with: printf %s TOKEN | sha256sum", "it is not 64 lower-case hex digits")
+		} else if slices.ContainsFunc(s.Tokens[:i], func(other Token) bool { return other.SHA256 == token.SHA256 }) {
+			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "give each entry a token of its own", "the token is listed twice")
 		}
 	}
+	ps = append(ps, s.RateLimit.Validate().Under("rate_limit")...)
 	if s.Provider != nil {
 		ps = append(ps, s.Provider.validate().Under("provider")...)
 	}

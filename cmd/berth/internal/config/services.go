@@ -7,6 +7,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/berth-scheduler/berth/internal/bearer"
+	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/services/intake"
 	"github.com/berth-scheduler/berth/services/ledger"
 	"github.com/berth-scheduler/berth/services/matcher"
@@ -26,21 +28,20 @@ const (
 // RunIntake serves on the listener until ctx ends. ready may be nil.
 func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
 	return intake.Run(ctx, intake.Config{
-		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.users(), Log: Named(log, Intake), Ready: ready,
+		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.credentials(), RateLimit: s.RateLimit, Log: Named(log, Intake), Ready: ready,
 	})
 }
 
 // RunPlacer serves the gateway on the listener until ctx ends. ready may be nil.
 func (s *Server) RunPlacer(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
-	return placer.Run(ctx, placer.Config{NATS: s.Internal(), Listener: listener, Tokens: s.users(), Grace: time.Duration(s.GatewayGrace), Log: Named(log, Placer), Ready: ready})
+	return placer.Run(ctx, placer.Config{NATS: s.Internal(), Listener: listener, Tokens: s.credentials(), Grace: time.Duration(s.GatewayGrace), Log: Named(log, Placer), Ready: ready})
 }
 
-func (s *Server) users() map[string]string {
-	users := map[string]string{}
+func (s *Server) credentials() (credentials []*cluster.Credential) {
 	for _, token := range s.Tokens {
-		users[token.SHA256] = token.User
+		credentials = append(credentials, bearer.Bootstrap(token.User, token.Role, token.SHA256))
 	}
-	return users
+	return credentials
 }
 
 // RunMatcher runs a matcher until ctx ends.

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/intake"
 	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
@@ -152,6 +153,7 @@ func (c *devCluster) serve(ctx context.Context) error {
 	server := &config.Server{
 		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
 		Tokens: []config.Token{config.TokenOf(User, model.Admin, c.memory.Token)}, Provider: provider,
+		RateLimit: intake.RateLimit{PerSecond: new(0.0)},
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	var awaited []chan struct{}

@@ -81,7 +81,7 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 	case *model.JobDefinition:
 		return []string{
 			"QUEUE", r.Queue, "GPUS", requestedGPUs(r.JobSpec), "PARAMETERS", shorten(pairs(r.Parameters, ","), 40), "COMMAND", shorten(commandLine(r.Command), 80),
-		}, nil
+		}, []string{"OWNER", r.Owner, "SHARED", optional(&r.Shared)}
 	case *model.Consumable:
 		s := cmp.Or(r.Status, &model.ConsumableStatus{})
 		return []string{

@@ -73,5 +73,5 @@ func serviceColumns(service *model.Service) (always, wide []string) {
 		"READY", fmt.Sprintf("%d/%s", status.Ready, optional(service.Copies)), "ZONES", zoneCounts(status, ","), "SURVIVES-ZONE-LOSS", survives,
 		"REVISION", strconv.Itoa(status.Revision), "UPDATED", strconv.Itoa(status.Updated), "REASON", reason,
 	}
-	return always, []string{"GPUS", requestedGPUs(*service.Job()), "QUEUE", service.Queue, "BUDGET", service.Budget, "IMAGE", service.Image, "COMMAND", shorten(commandLine(service.Command), 80)}
+	return always, []string{"OWNER", service.Owner, "GPUS", requestedGPUs(*service.Job()), "QUEUE", service.Queue, "BUDGET", service.Budget, "IMAGE", service.Image, "COMMAND", shorten(commandLine(service.Command), 80)}
 }

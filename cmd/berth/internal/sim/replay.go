@@ -103,7 +103,7 @@ func (r *replay) setUp() error {
 		if err := r.world.settle(); err != nil {
 			return err
 		}
-		if _, refusal := admit.Resources(r.state, epoch, "sim", r.Resources); refusal != nil {
+		if _, refusal := admit.Resources(r.state, epoch, admit.Actor{User: "sim", Role: model.Admin}, r.Resources); refusal != nil {
 			return refusal.Problems
 		}
 		r.world.propose(&cluster.ApplyResources{Request: r.world.request("sim"), Resources: r.Resources})
@@ -143,7 +143,7 @@ func (r *replay) specs() ([]*model.JobSpec, error) {
 			spec.Unbudgeted, spec.MinRuntime = true, nil
 		}
 		specs[i] = &spec
-		if _, refusal := admit.Jobs(r.state, epoch, r.userFor(&spec), specs[i:i+1], nil); refusal != nil && len(problems) < mostProblems {
+		if _, refusal := admit.Jobs(r.state, epoch, admit.Actor{User: r.userFor(&spec), Role: model.Submitter}, specs[i:i+1], nil); refusal != nil && len(problems) < mostProblems {
 			for _, p := range refusal.Problems {
 				p.Path, p.File, p.Line = strings.TrimPrefix(p.Path, "jobs[0]."), r.JobsFile, row.Line
 				problems = append(problems, p)

@@ -58,7 +58,7 @@ func (w *world) propose(proposals ...cluster.Proposal) {
 func (w *world) request(user string) cluster.Request {
 	w.requests++
 	id := strconv.Itoa(w.requests)
-	return cluster.Request{ID: id, User: user, Key: cluster.HashOf(id)}
+	return cluster.Request{ID: id, User: user, Bootstrap: model.Admin, Key: cluster.HashOf(id)}
 }
 
 func (w *world) join(node model.NodeSpec) {
@@ -68,7 +68,7 @@ func (w *world) join(node model.NodeSpec) {
 // submit proposes a job that has so much work to do. Its tasks take their whole grace to stop.
 func (w *world) submit(user string, spec *model.JobSpec, work model.Duration) {
 	request := w.request(user)
-	w.submitting[request.ID] = work
+	request.Bootstrap, w.submitting[request.ID] = model.Submitter, work
 	w.propose(&cluster.SubmitJobs{Request: request, Jobs: []*model.JobSpec{spec}})
 }
 

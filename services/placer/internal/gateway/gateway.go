@@ -34,8 +34,8 @@ const (
 // Gateway serves /SERVICE/PATH.
 type Gateway struct {
 	*routes
-	tokens map[string]string
-	proxy  *httputil.ReverseProxy
+	gate  *bearer.Gate
+	proxy *httputil.ReverseProxy
 	// opened is closed once replica is set and has caught up.
 	opened  chan struct{}
 	replica *bus.Replica
@@ -46,8 +46,8 @@ type Gateway struct {
 }
 
 // New returns a gateway that is yet to be opened.
-func New(tokens map[string]string, log zerolog.Logger) *Gateway {
-	g := &Gateway{routes: newRoutes(), tokens: tokens, opened: make(chan struct{})}
+func New(tokens []*cluster.Credential, log zerolog.Logger) *Gateway {
+	g := &Gateway{routes: newRoutes(), gate: bearer.NewGate(tokens), opened: make(chan struct{})}
 	g.proxy = &httputil.ReverseProxy{
 		Rewrite: rewrite, Transport: newForwarder(g.routes), ModifyResponse: nameCopy, ErrorHandler: g.explainFailure,
 		FlushInterval: -1, BufferPool: &buffers{}, ErrorLog: stdlog.New(log, "", 0),
@@ -58,7 +58,14 @@ func New(tokens map[string]string, log zerolog.Logger) *Gateway {
 // Open lets requests in. Follow must have been told of all that the replica has.
 func (g *Gateway) Open(replica *bus.Replica) {
 	g.replica = replica
+	replica.Read(g.Follow)
 	close(g.opened)
+}
+
+// Follow brings the tokens and the routes up to a state. It does not block.
+func (g *Gateway) Follow(s *cluster.State) {
+	g.gate.Follow(s.Access())
+	g.routes.Follow(s)
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -67,19 +74,27 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.answerCheck(w, r)
 		return
 	}
-	user, err := bearer.User(g.tokens, r)
-	if err != nil {
-		w.Header().Set("WWW-Authenticate", bearer.Challenge)
-		refuse(w, http.StatusUnauthorized, "unauthorized", "%v", err)
+	if _, err := bearer.Token(r); err != nil {
+		turnAway(w, err)
 		return
 	}
 	if !g.awaitOpen(r.Context()) {
 		refuseUnopened(w)
 		return
 	}
-	ctx, cut := context.WithCancel(r.Context())
+	pass, err := g.gate.Authenticate(r, g.replica.Sync)
+	if err != nil {
+		turnAway(w, err)
+		return
+	}
+	ctx, stop := g.gate.Watch(r.Context(), pass, roleFor(r))
+	defer stop()
+	if lapsed(ctx, w) {
+		return
+	}
+	ctx, cut := context.WithCancel(ctx)
 	defer cut()
-	x := &exchange{user: user, cut: cut}
+	x := &exchange{user: pass.User, cut: cut}
 	x.service, x.path, _ = strings.Cut(strings.TrimPrefix(r.URL.EscapedPath(), "/"), "/")
 	if err := x.readBody(r); err != nil {
 		refuse(w, http.StatusBadRequest, "bad_request", "read the body: %v", err)
@@ -146,6 +161,9 @@ func nameCopy(response *http.Response) error {
 }
 
 func (g *Gateway) explainFailure(w http.ResponseWriter, r *http.Request, err error) {
+	if lapsed(r.Context(), w) {
+		return
+	}
 	service := exchangeOf(r).service
 	switch _, unreachable := errors.AsType[unreachableError](err); {
 	case errors.Is(err, errNoService):
@@ -180,7 +198,7 @@ func (g *Gateway) reason(name string) string {
 }
 
 func refuse(w http.ResponseWriter, status int, code, format string, args ...any) {
-	if w.Header().Set("Content-Type", "application/problem+json"); status == http.StatusServiceUnavailable {
+	if w.Header().Set("Content-Type", "application/problem+json"); status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(status)

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/model"
+)
+
+func newTokenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token create|nats|join|list|revoke",
+		Short: "Make, list and revoke tokens and node identities",
+		Long: `Users look after their own tokens, and admins anyone's. A secret is printed once,
+and the cluster keeps only its hash.`,
+		Example: `  berth token create --user ann --context ann.json
+  berth token list
+  berth token revoke 3f2a9c0d41b7e865`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return usagef(`say "token create", "token nats", "token join", "token list" or "token revoke ID"`)
+		},
+	}
+	cmd.AddCommand(newTokenCreateCommand(), newTokenNATSCommand(), newTokenJoinCommand(), newTokenListCommand(), newTokenRevokeCommand())
+	return cmd
+}
+
+func newTokenListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List tokens",
+		Long:  "List your active tokens. An admin sees everyone's, with join tokens and node identities.",
+		Example: `  berth token list --user ann --all
+  berth token list --kind node`,
+		Args: arguments(0, 0),
+	}
+	var filter client.TokenFilter
+	kind := cmd.Flags().String("kind", "", "only those of this kind: api, nats, join or node")
+	cmd.Flags().StringVar(&filter.User, "user", "", "only those of this user")
+	cmd.Flags().StringVar(&filter.Node, "node", "", "only those that name this node")
+	cmd.Flags().BoolVar(&filter.All, "all", false, "add those that expired or were revoked in the last 30 days")
+	out := addOutputFlag(cmd).withHeadersFlag(cmd).withQuietFlag(cmd, "ids")
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {
+		filter.Kind = model.TokenKind(strings.ToLower(*kind))
+		tokens, err := berth.Tokens(cmd.Context(), filter)
+		if err != nil {
+			return err
+		}
+		return printList(cmd, out, tokens, func(t model.Token) string { return t.ID }, func() *render.Table { return render.Tokens(tokens, time.Now()) })
+	})
+	return cmd
+}
+
+func newTokenRevokeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "revoke ID... | --node NAME",
+		Short: "Revoke tokens, or a node's identity",
+		Long: `Revoke tokens for good, and end the requests and connections that use them. A
+secret may stand for its id; it is not sent.
+
+A node whose identity is revoked is lost at once, with every other node of that
+identity, and needs a join token to come back.`,
+		Example: `  berth token revoke 3f2a9c0d41b7e865
+  berth token revoke --node g5-0`,
+	}
+	node := cmd.Flags().String("node", "", "revoke the identity of this node")
+	out := addOutputFlag(cmd)
+	cmd.Args = func(cmd *cobra.Command, ids []string) error {
+		if *node == "" {
+			return arguments(1, -1)(cmd, ids)
+		} else if len(ids) > 0 {
+			return errors.New("give ids or --node, not both")
+		}
+		return nil
+	}
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, ids []string) error {
+		if *node != "" {
+			identities, err := berth.Tokens(cmd.Context(), client.TokenFilter{Kind: model.NodeToken, Node: *node})
+			if err != nil {
+				return err
+			} else if len(identities) == 0 {
+				return fmt.Errorf(`node %s has no identity; "berth token list --kind node" lists them`, *node)
+			}
+			ids = []string{identities[0].ID}
+		}
+		for i, id := range ids {
+			if cluster.IsSecret(id) {
+				ids[i] = cluster.CredentialID(cluster.SecretHash(id))
+			}
+		}
+		return changeEach(cmd, out, ids, func(id string) (model.Token, error) { return berth.RevokeToken(cmd.Context(), id) },
+			func(t model.Token) string { return render.TokenName(t) + " is revoked" })
+	})
+	return cmd
+}
+
+func newWhoamiCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "whoami", Short: "Show your user, role and token", Example: "  berth whoami -o json", Args: arguments(0, 0)}
+	out := addOutputFlag(cmd).withHeadersFlag(cmd).withQuietFlag(cmd, "the user's name")
+	cmd.RunE = connected(func(cmd *cobra.Command, berth *client.Client, _ []string) error {
+		me, err := berth.Whoami(cmd.Context())
+		return printOne(cmd, out, me, err, func(cmd *cobra.Command, one []client.Identity, out *output) error {
+			return printList(cmd, out, one, func(me client.Identity) string { return me.User }, func() *render.Table { return render.Identity(me, time.Now()) })
+		})
+	})
+	return cmd
+}

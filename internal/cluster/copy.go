@@ -99,17 +99,21 @@ func (s *State) DraftCopy(v *Service, zone string, now Time) *Job {
 	r := v.Current()
 	j := s.Draft(r.User, r.Job, r.Policy, now)
 	j.Copy = &Copy{Service: v, Revision: r, Zone: zone}
-	// The name keeps the copies of two services in cohorts of their own.
-	key := j.Shape.key + v.Spec.Name + "@" + zone
-	if known := s.shapes[key]; known != nil {
+	j.Shape = j.Shape.ofCopy(j.Copy)
+	if known := s.shapes[j.Shape.key]; known != nil {
 		j.Shape = known
-		return j
-	}
-	j.Shape = &Shape{Options: slices.Clone(j.Shape.Options), Order: j.Shape.Order, Consumables: j.Shape.Consumables, Meter: j.Shape.Meter, key: key}
-	for i := range j.Shape.Options {
-		j.Shape.Options[i].Zone = zone
 	}
 	return j
+}
+
+// ofCopy ties a shape to a copy's zone. The service's name keeps the copies of two services in cohorts of their own.
+func (shape *Shape) ofCopy(c *Copy) *Shape {
+	tied := *shape
+	tied.Options, tied.key, tied.jobs = slices.Clone(shape.Options), shape.key+c.Service.Spec.Name+"@"+c.Zone, 0
+	for i := range tied.Options {
+		tied.Options[i].Zone = c.Zone
+	}
+	return &tied
 }
 
 // copyPlaced, copyStopping and copyFinished follow the events that every job has. They do nothing for a job that is not a copy.

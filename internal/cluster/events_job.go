@@ -40,6 +40,7 @@ func (e *JobSubmitted) apply(s *State, by string) error {
 		j.Array = &Array{Size: *size}
 	}
 	s.add(j)
+	s.newestJob[by] = j.ID
 	s.Mix.learn(j, s.period())
 	if s.depend(j, links); j.Unmet == 0 {
 		s.release(j)

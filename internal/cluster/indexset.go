@@ -121,9 +121,13 @@ func (s *IndexSet) UnmarshalText(text []byte) (err error) {
 	if s.bits, err = base64.RawURLEncoding.AppendDecode(nil, text); err != nil {
 		return fmt.Errorf("read a set of indices: %w", err)
 	}
+	s.recount()
+	return nil
+}
+
+func (s *IndexSet) recount() {
 	s.size = 0
 	for _, eight := range s.bits {
 		s.size += bits.OnesCount8(eight)
 	}
-	return nil
 }

@@ -14,6 +14,7 @@ import (
 )
 
 // State is all that the log has said. It is not safe for concurrent use, not even by readers.
+// A new field, here or in what it points to, needs a place in snapshots: see SnapshotFormat.
 type State struct {
 	// ID tells this cluster's log from any other. The first matcher sets it.
 	ID string
@@ -80,6 +81,7 @@ type State struct {
 	keys                         keyring
 	unarchived                   []finishedJob
 	recent                       []Result
+	newestJob                    map[string]JobID
 	access                       *Access
 }
 
@@ -103,6 +105,7 @@ func New() *State {
 		quotas:        map[quotaKey]*Limit{},
 		definitions:   map[string]revisions{},
 		named:         map[nameKey]namesakes{},
+		newestJob:     map[string]JobID{},
 		ripening:      newTimetable(),
 		costLimits:    newTimetable(),
 		accounts:      map[accountKey]*Account{},
@@ -185,6 +188,9 @@ func (s *State) Apply(r Record) error {
 
 // NextJob is the id that the next accepted job gets.
 func (s *State) NextJob() JobID { return s.lastJob.Plus(1) }
+
+// NewestJob is the last job that a user submitted, or 0.
+func (s *State) NewestJob(user string) JobID { return s.newestJob[user] }
 
 // Job returns nil for a job that is unknown or archived.
 func (s *State) Job(id JobID) *Job {

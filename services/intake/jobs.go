@@ -77,7 +77,7 @@ func (s *server) resolve(ctx context.Context, text string) (cluster.JobID, error
 	strayChild := false
 	err = s.state.read(ctx, func(state *cluster.State) {
 		if next = state.NextJob(); text == "last" {
-			id = s.state.newestJob[user]
+			id = state.NewestJob(user)
 		}
 		strayChild = state.NoSuchChild(id)
 	})

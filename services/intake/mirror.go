@@ -20,8 +20,6 @@ type mirror struct {
 	// The replica's lock guards these.
 	writes   map[string]*write
 	watchers map[*watcher]struct{}
-	// newestJob is keyed by user.
-	newestJob map[string]cluster.JobID
 	// audited is the last round that gives the ledger something to write.
 	audited uint64
 
@@ -43,7 +41,7 @@ type syncRound struct {
 func newMirror(replica *bus.Replica, gate *bearer.Gate) *mirror {
 	return &mirror{
 		replica: replica, gate: gate, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
-		newestJob: map[string]cluster.JobID{}, syncWanted: make(chan struct{}, 1),
+		syncWanted: make(chan struct{}, 1),
 	}
 }
 
@@ -59,8 +57,6 @@ func (m *mirror) applied(state *cluster.State, commit *cluster.Commit) {
 		switch event := record.Event.(type) {
 		case *cluster.LedgerAdvanced:
 			continue
-		case *cluster.JobSubmitted:
-			m.newestJob[record.By] = event.Job
 		case *cluster.RequestAnswered:
 			if w := m.writes[event.Request]; w != nil {
 				delete(m.writes, event.Request)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/cluster/clustertest"
 	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/ledger"
@@ -23,6 +24,7 @@ type referee struct {
 	// follower has only ever seen the stored log.
 	follower *cluster.State
 	oracle   oracle
+	twins    twins
 	// provider is nil while no scaler is up.
 	provider *provider
 	servers  servers
@@ -37,7 +39,7 @@ type displacement struct {
 }
 
 func newReferee(t require.TestingT) *referee {
-	r := &referee{t: t, follower: cluster.New(), oracle: newOracle(), displaced: map[displacement]int{}}
+	r := &referee{t: t, follower: cluster.New(), oracle: newOracle(), twins: twins{original: cluster.New(), every: 40}, displaced: map[displacement]int{}}
 	r.world, r.servers.sick = newWorld(0, r.check), map[cluster.JobID]bool{}
 	return r
 }
@@ -56,6 +58,7 @@ func (r *referee) check(input matcher.Input, commit *cluster.Commit) error {
 	require.NoError(r.t, r.state.Check(r.now))
 	r.checkPreemptions(commit)
 	r.checkLimits(commit)
+	r.twins.follow(r.t, r.now, input)
 	r.oracle.follow(r.t, r.state, commit)
 	if r.onCommit != nil {
 		r.onCommit(commit)
@@ -184,12 +187,15 @@ func (r *referee) checkAtRest() {
 	r.oracle.compare(r.t, r.state, r.now)
 }
 
-// restart replaces the matcher and the ledger by new ones that know only the stored log.
+// restart replaces the matcher and the ledger by new ones that know only a snapshot of the stored log.
 func (r *referee) restart() {
 	r.state = cluster.New()
 	for _, stored := range r.log {
 		r.replayInto(r.state, stored)
 	}
+	var err error
+	r.state, err = clustertest.Restore(r.state)
+	require.NoError(r.t, err)
 	r.matcher, r.input.Elected, r.urgent = matcher.NewCore(r.state), "restarted", true
 	if r.ledger != nil {
 		r.ledger = &ledger.Core{}

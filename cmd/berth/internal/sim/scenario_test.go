@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/cluster/clustertest"
 	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/internal/manifest"
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -30,24 +31,42 @@ func TestScenarios(t *testing.T) {
 	files, err := filepath.Glob("testdata/*/*.txt")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
+	snapshotted, told := clustertest.Coverage{}, 0
 	for _, file := range files {
 		t.Run(strings.TrimSuffix(strings.TrimPrefix(file, "testdata/"), ".txt"), func(t *testing.T) {
 			want, err := os.ReadFile(file)
 			require.NoError(t, err)
-			s := &story{referee: newReferee(t), t: t, ids: map[string]cluster.JobID{}, jobs: map[cluster.JobID]*cluster.Job{}}
-			s.onCommit = s.narrate
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, ">") {
-					s.told.WriteString(line)
-					s.play(strings.TrimSpace(line))
-				}
+			s := newStory(t)
+			s.twins.every, s.twins.coverage = 4, snapshotted
+			if strings.HasPrefix(file, "testdata/snapshots/") {
+				s.twins.every = 1
 			}
+			s.tell(string(want))
 			if *update {
 				require.NoError(t, os.WriteFile(file, []byte(s.told.String()), 0o644))
 				return
 			}
 			require.Equal(t, string(want), s.told.String())
+			told++
 		})
+	}
+	if told == len(files) {
+		require.Empty(t, snapshotted.Missing(), clustertest.CoverAdvice)
+	}
+}
+
+func newStory(t *testing.T) *story {
+	s := &story{referee: newReferee(t), t: t, ids: map[string]cluster.JobID{}, jobs: map[cluster.JobID]*cluster.Job{}}
+	s.onCommit = s.narrate
+	return s
+}
+
+func (s *story) tell(text string) {
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, ">") {
+			s.told.WriteString(line)
+			s.play(strings.TrimSpace(line))
+		}
 	}
 }
 
@@ -146,6 +165,8 @@ func (s *story) do(command, rest string) {
 			s.ledger = &ledger.Core{}
 			s.runLedger(false)
 		}
+	case "propose": // any proposal, as the inbox would have it
+		s.redeliver([]byte(rest))
 	case "restart":
 		s.restart()
 	case "redeliver": // the whole inbox so far

@@ -104,7 +104,7 @@ func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, 
 	usable := func() []string {
 		var paths []string
 		for _, leaf := range policy.Leaves {
-			if leaf.Allows(user) {
+			if s.MaySpend(user, leaf) {
 				paths = append(paths, leaf.Account.Path)
 			}
 		}
@@ -129,7 +129,7 @@ func chooseBudget(ps *model.Problems, s *cluster.State, policy *cluster.Policy, 
 		refuse(fmt.Sprintf("there is no budget %q", spec.Budget))
 	case !budget.Leaf():
 		refuse(fmt.Sprintf("%q is split further, and jobs spend from the leaves", spec.Budget))
-	case !budget.Allows(user) && !who.Admin():
+	case !s.MaySpend(user, budget) && !who.Admin():
 		refuse(fmt.Sprintf("%s may not spend from %q", user, spec.Budget))
 	}
 	spec.MinRuntime = cmp.Or(spec.MinRuntime, policy.Spec.DefaultMinRuntime)

@@ -118,6 +118,8 @@ func (b *batch) check(ps *model.Problems, resource model.Resource) {
 		b.checkServicesKeepBudgets(ps, r)
 	case *model.Service:
 		b.checkService(ps, r)
+	case *model.User:
+		b.checkBudgetsExist(ps, r)
 	case *model.Pool:
 		b.checkPool(ps, r)
 	case *model.InstanceType:

@@ -112,3 +112,15 @@ func (b *batch) checkOwner(ps *model.Problems, resource model.Resource) {
 		ps.Add("owner", "apply the User first, or in the same file", "there is no user %q", owner)
 	}
 }
+
+func (b *batch) checkBudgetsExist(ps *model.Problems, user *model.User) {
+	for i, path := range user.Budgets {
+		found := false
+		for name := range b.configured().Policies {
+			found = found || b.configured().Budget(name, path) != nil
+		}
+		if !found {
+			ps.Add(fmt.Sprintf("budgets[%d]", i), "give a path that berth budgets lists, or apply the policy in the same file", "no policy has a budget %q", path)
+		}
+	}
+}

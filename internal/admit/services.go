@@ -32,6 +32,15 @@ func (b *batch) configured() *cluster.State {
 	return b.after
 }
 
+// admitCopy judges a copy as a job of the service's owner, whoever applies it.
+func (b *batch) admitCopy(service *model.Service) (Job, model.Problems) {
+	after := b.configured()
+	if owner := b.find(model.KindUser, service.Owner); owner != nil && after.Access().User(service.Owner) == nil {
+		_ = after.Apply(cluster.Record{Event: &cluster.ResourceApplied{Resource: model.Object{Resource: owner}}}) // it refuses no user
+	}
+	return admitJob(after, b.now, Actor{service.Owner, b.who.Role}, *service.Job())
+}
+
 // completeService fills in the defaults, the budget and the revision.
 func (b *batch) completeService(given *model.Service) *model.Service {
 	stored, service := b.state.Service(given.Name), *given
@@ -39,7 +48,7 @@ func (b *batch) completeService(given *model.Service) *model.Service {
 		service.Copies = cmp.Or(service.Copies, stored.Spec.Copies)
 	}
 	service.Status, service.Queue, service.Owner = nil, cmp.Or(service.Queue, model.DefaultQueue), b.owner(given)
-	job, _ := admitJob(b.configured(), b.now, Actor{service.Owner, b.who.Role}, *service.Job())
+	job, _ := b.admitCopy(&service)
 	service.Budget = job.Spec.Budget
 	service.Revision = stored.RevisionFor(&service.CopySpec, job.Policy)
 	return service.WithDefaults()
@@ -49,7 +58,7 @@ func (b *batch) checkService(ps *model.Problems, service *model.Service) {
 	if len(*ps) > 0 {
 		return
 	}
-	job, problems := admitJob(b.configured(), b.now, Actor{service.Owner, b.who.Role}, *service.Job())
+	job, problems := b.admitCopy(service)
 	for _, problem := range problems {
 		if problem.Path == "budget" && job.Policy != "" {
 			problem.Hint = "name a leaf budget; a service is never unbudgeted"

@@ -35,11 +35,15 @@ type Budget struct {
 // Leaf reports whether jobs can spend from the budget.
 func (b *Budget) Leaf() bool { return len(b.Spec.Budgets) == 0 }
 
-// Allows reports whether the user may spend from the budget.
-func (b *Budget) Allows(user string) bool {
-	restricted := false
+// MaySpend reports whether the user may spend from the budget: either names the other, or neither names any.
+func (s *State) MaySpend(user string, b *Budget) bool {
+	var theirs []string
+	if stored := s.access.User(user); stored != nil {
+		theirs = stored.Budgets
+	}
+	restricted := len(theirs) > 0
 	for _, step := range b.Path {
-		if slices.Contains(step.Spec.Users, user) {
+		if slices.Contains(step.Spec.Users, user) || slices.Contains(theirs, step.Account.Path) {
 			return true
 		}
 		restricted = restricted || len(step.Spec.Users) > 0

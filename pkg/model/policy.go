@@ -55,7 +55,7 @@ type Budget struct {
 	// MaxGPUHours is a hard cap on what this budget and those below it use in the window.
 	MaxGPUHours *float64 `json:"max_gpu_hours,omitempty"`
 	// Users may spend from this budget and those below it. When no budget on
-	// the path to a leaf lists any, every submitter may spend from that leaf. An admin always may.
+	// the path to a leaf lists any, every submitter may whose User lists no budgets. An admin always may.
 	Users   []string `json:"users,omitempty"`
 	Budgets []Budget `json:"budgets,omitempty"`
 }

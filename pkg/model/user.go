@@ -37,6 +37,9 @@ type User struct {
 	// UID and GID are what the user's tasks run as. Give both or neither.
 	UID *int64 `json:"uid,omitempty"`
 	GID *int64 `json:"gid,omitempty"`
+	// Budgets are paths that the user may spend from, with all below them, in any policy.
+	// Whoever has some may use no other budget, except one whose own Users name them.
+	Budgets []string `json:"budgets,omitempty"`
 }
 
 // Identity implements Resource.

@@ -73,7 +73,7 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 			"MAX-PREFERENCES", optional(r.MaxPreferences), "HOLD-AFTER", optional(r.HoldAfter), "KEY-RETENTION", optional(r.KeyRetention), "NODE-LEASE", optional(r.NodeLease),
 		}, []string{"RESERVATION-LEAD", optional(r.ReservationLead), "GPU-IDLE-AFTER", optional(r.GPUIdleAfter)}
 	case *model.User:
-		return []string{"ROLE", string(r.Role), "UID", optional(r.UID), "GID", optional(r.GID)}, nil
+		return []string{"ROLE", string(r.Role), "UID", optional(r.UID), "GID", optional(r.GID), "BUDGETS", commas(r.Budgets)}, nil
 	case *model.Service:
 		return serviceColumns(r)
 	case *model.Pool:

@@ -90,7 +90,7 @@ func TestTheProgramIsFoundFromTheTasksPathAndWorkdir(t *testing.T) {
 	}{
 		{"tool", r.scratch, 9, ""},
 		{"./bin/tool", r.scratch, 9, ""},
-		{"sh", r.scratch, 127, `cannot run "sh": command not found in PATH (bin)`},
+		{"sh", r.scratch, 127, `cannot run "sh": command not found in PATH`},
 		{"./none", r.scratch, 127, `cannot run "./none": no such file`},
 		{"./data", r.scratch, 126, "is not executable"},
 		{"./bin", r.scratch, 126, "is a directory"},

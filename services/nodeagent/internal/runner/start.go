@@ -201,21 +201,26 @@ func resolve(spec Spec) (program string, failure cluster.Exit) {
 	failure = startError(codeNotFound, "cannot run %q: no such file", name)
 	if !strings.Contains(name, "/") {
 		path := cmp.Or(spec.Env["PATH"], defaultPath)
-		candidates, failure = nil, startError(codeNotFound, "cannot run %q: command not found in PATH (%s)", name, path)
+		// Every user sees why a task failed, so no message quotes the job's PATH.
+		candidates, failure = nil, startError(codeNotFound, "cannot run %q: command not found in PATH", name)
 		for _, dir := range filepath.SplitList(path) {
 			candidates = append(candidates, cmp.Or(dir, ".")+"/"+name)
 		}
 	}
 	for _, candidate := range candidates {
 		program = within(spec.Workdir, candidate)
+		found := "what PATH has of that name"
+		if candidate == name {
+			found = strconv.Quote(program)
+		}
 		switch info, err := os.Stat(program); {
 		case errors.Is(err, fs.ErrPermission) && candidate == name:
 			failure = startError(codeCannotRun, "cannot run %q: permission denied", name)
 		case err != nil:
 		case info.IsDir():
-			failure = startError(codeCannotRun, "cannot run %q: %q is a directory", name, program)
+			failure = startError(codeCannotRun, "cannot run %q: %s is a directory", name, found)
 		case unix.Access(program, unix.X_OK) != nil:
-			failure = startError(codeCannotRun, "cannot run %q: %q is not executable", name, program)
+			failure = startError(codeCannotRun, "cannot run %q: %s is not executable", name, found)
 		default:
 			return program, cluster.Exit{}
 		}

@@ -86,7 +86,7 @@ func (s *server) guarded(routes *http.ServeMux, roles map[string]model.Role) htt
 		}
 		ctx := context.WithValue(r.Context(), callerKey{}, c)
 		// Only a read can go on for long. A write is for the matcher to judge, and may itself revoke its token.
-		if r.Method == http.MethodGet {
+		if r.Method == http.MethodGet || r.Method == http.MethodHead {
 			var stop func()
 			ctx, stop = s.gate.Watch(ctx, c.Pass, who.Role)
 			defer stop()

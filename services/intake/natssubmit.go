@@ -173,6 +173,9 @@ func (s *server) sender(ctx context.Context, e *envelope, msg *nats.Msg) (bearer
 }
 
 func (s *server) read(e *envelope, pass bearer.Pass, msg *nats.Msg) error {
+	if len(msg.Data) > maxBodyBytes {
+		return tooLarge("the message is larger than the limit of %d KiB", maxBodyBytes>>10)
+	}
 	event, err := events.Decode(msg.Header, msg.Data)
 	if e.unreadable = err != nil; e.unreadable {
 		return failf(http.StatusBadRequest, "bad_request", "%s", err)

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,7 +27,7 @@ func streamed(mediaType string, produce func(*stream) error) (*huma.StreamRespon
 		case out.begun:
 			panic(http.ErrAbortHandler)
 		default:
-			writeFailure(response, err)
+			writeFailure(response, cmp.Or(callerOf(ctx.Context()).lapsed(ctx.Context()), err))
 		}
 	}}, nil
 }

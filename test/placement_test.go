@@ -39,7 +39,7 @@ func TestAnIdleClusterWithWaitingJobsMakesNoRounds(t *testing.T) {
 	require.Positive(t, idle)
 	assert.Equal(t, model.ReasonCapacity, c.Job(waiting).Reason.Code)
 	c.Must("why", waiting)
-	heartbeats, err := c.Insider().SubscribeSync(nodelink.HeartbeatSubject)
+	heartbeats, err := c.Insider().SubscribeSync(nodelink.AllHeartbeats)
 	require.NoError(t, err)
 	const beatsInTwoLeases = 12
 	for range beatsInTwoLeases {

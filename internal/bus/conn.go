@@ -4,20 +4,15 @@ package bus
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/url"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
-)
-
-// Reply subjects have prefixes of their own, so that no role can read the replies meant for another.
-const (
-	serviceReplies = "_SERVICE"
-	agentReplies   = "_AGENT"
 )
 
 // requestTimeout bounds one exchange with the broker. Running out of it means "unknown", not "failed".
@@ -30,6 +25,8 @@ type Conn struct {
 	Log  zerolog.Logger
 	// Replicas is how many servers keep each stream and bucket that is created through it.
 	Replicas int
+
+	address Address
 }
 
 // Connect connects a service, and waits for the broker if it is not up yet.
@@ -37,36 +34,41 @@ func Connect(ctx context.Context, target Target, name string, log zerolog.Logger
 	return connect(ctx, target, name, serviceReplies, log)
 }
 
-// ConnectAgent is Connect for a node agent.
+// ConnectAgent is Connect for a node agent. With an identity it waits out refusals too: the
+// broker gives the same one when nobody answers its callout as when the identity is revoked.
 func ConnectAgent(ctx context.Context, target Target, name string, log zerolog.Logger) (*Conn, error) {
-	return connect(ctx, target, name, agentReplies, log)
+	return connect(ctx, target, name, target.agentReplies(), log)
 }
 
 func connect(ctx context.Context, target Target, name, replies string, log zerolog.Logger) (*Conn, error) {
-	parsed, err := url.Parse(target.URL)
-	if err != nil || parsed.Host == "" {
-		return nil, errors.New("the NATS URL is not of the form nats://user:password@host:port")
+	address, err := target.address()
+	if err != nil {
+		return nil, err
 	}
-	options := []nats.Option{
-		nats.Name(name), nats.CustomInboxPrefix(replies), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond),
-		// Without a buffer, nothing that was reported as not sent can be sent later.
-		nats.ReconnectBufSize(-1),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if err != nil {
-				log.Warn().Err(err).Msg("lost the broker")
-			}
-		}),
-		nats.ReconnectHandler(func(*nats.Conn) { log.Info().Msg("reconnected to the broker") }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("broker error") }),
+	servers, action := Address{Hosts: address.Hosts, TLS: address.TLS}.URL(), "connect to "+strings.Join(address.Hosts, ", ")
+	options := append(linkOptions(log), nats.Name(name), nats.CustomInboxPrefix(replies), nats.UserInfo(address.User, address.Password))
+	if address.TLS {
+		options = append(options, nats.Secure(&tls.Config{RootCAs: target.CA, MinVersion: tls.VersionTLS12}))
+	}
+	if target.Identity != "" {
+		options = append(options, nats.IgnoreAuthErrorAbort())
 	}
 	var nc *nats.Conn
 	var refused error
-	err = Retry(ctx, log, "connect to "+parsed.Host, func() (err error) {
-		if nc, err = nats.Connect(target.URL, options...); errors.Is(err, nats.ErrAuthorization) {
-			refused = fmt.Errorf("connect to %s: %w", parsed.Host, err)
-			return nil
+	err = Retry(ctx, log, action, func() (err error) {
+		nc, err = nats.Connect(servers, options...)
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		switch denied := errors.Is(err, nats.ErrAuthorization); {
+		case denied && target.Identity != "":
+			return fmt.Errorf("%w (is an intake or a matcher up, to vouch for this node?)", err)
+		case denied:
+			refused = fmt.Errorf("%s as %s: %w (the password is wrong, or the server lacks Berth's accounts)", action, address.User, err)
+		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):
+			refused = fmt.Errorf("%s: %w", action, err)
+		default:
+			return err
 		}
-		return err
+		return nil
 	})
 	if err = errors.Join(err, refused); err != nil {
 		return nil, err
@@ -76,7 +78,29 @@ func connect(ctx context.Context, target Target, name, replies string, log zerol
 		nc.Close()
 		return nil, fmt.Errorf("open JetStream: %w", err)
 	}
-	return &Conn{NATS: nc, JS: js, Log: log, Replicas: max(target.Replicas, 1)}, nil
+	return &Conn{NATS: nc, JS: js, Log: log, Replicas: max(target.Replicas, 1), address: address}, nil
+}
+
+// linkOptions make a connection leave a server that has been silent for three seconds, and come back for ever.
+func linkOptions(log zerolog.Logger) []nats.Option {
+	const silence, jitter = 3 * time.Second, 100 * time.Millisecond
+	return []nats.Option{
+		nats.PingInterval(silence / 3), nats.MaxPingsOutstanding(2), nats.Timeout(silence),
+		// A write to a frozen server blocks, and holds up the pings.
+		nats.FlusherTimeout(silence), nats.ReconnectOnFlusherError(),
+		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.ReconnectJitter(jitter, jitter),
+		// An address that a server tells of has not been held to the rule on TLS.
+		nats.IgnoreDiscoveredServers(),
+		// Without a buffer, nothing that was reported as not sent can be sent later.
+		nats.ReconnectBufSize(-1),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn().Err(err).Msg("lost the broker")
+			}
+		}),
+		nats.ReconnectHandler(func(nc *nats.Conn) { log.Info().Str("server", nc.ConnectedAddr()).Msg("reconnected to the broker") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("broker error") }),
+	}
 }
 
 // Serve connects a service, creates the internal streams that are missing, and

@@ -82,9 +82,9 @@ func (b *Broker) awaitRoom(ctx context.Context, first writeFailure) bool {
 }
 
 // refuseProposals answers in place of a failed inbox, so that users learn the
-// cause at once instead of timing out. For any other stream it returns nil.
+// cause at once instead of timing out. It returns nil for any other stream, and in a cluster, whose other servers go on.
 func (b *Broker) refuseProposals(failure writeFailure) *nats.Conn {
-	if failure.stream != InboxStream {
+	if failure.stream != InboxStream || b.config.Cluster != nil {
 		return nil
 	}
 	const storeFailed = 10077
@@ -92,7 +92,7 @@ func (b *Broker) refuseProposals(failure writeFailure) *nats.Conn {
 	answer, err := json.Marshal(map[string]any{"stream": InboxStream, "error": refusal})
 	var conn *nats.Conn
 	if err == nil {
-		conn, err = nats.Connect(b.ServiceURL(), nats.Name("broker"), nats.NoReconnect())
+		conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.UserInfo(ServiceUser, b.config.Passwords.Service), nats.Name("broker"), nats.NoReconnect())
 	}
 	if err == nil {
 		// A proposer that gets no answer times out, which is safe too.

@@ -40,8 +40,11 @@ const (
 	telemetryBytes     = 1 << 30
 )
 
-// EnsureStreams creates the internal streams that are missing. It waits for the broker to let it.
+// EnsureStreams creates the internal streams that are missing. It waits for the broker to let it, unless that is unfit.
 func (c *Conn) EnsureStreams(ctx context.Context) error {
+	if err := c.checkBroker(ctx); err != nil {
+		return err
+	}
 	return c.ensure(ctx,
 		jetstream.StreamConfig{Name: InboxStream, Subjects: []string{inboxSubjects}},
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
@@ -54,29 +57,44 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 
 // EnsurePublicStreams is EnsureStreams for a connection to the public account.
 func (c *Conn) EnsurePublicStreams(ctx context.Context) error {
+	// Plain subscribers hear these copies.
+	live := &jetstream.RePublish{Source: ">", Destination: "live.>"}
 	return c.ensure(ctx,
-		jetstream.StreamConfig{Name: auditStream, Subjects: []string{"berth.audit.>"}, AllowAtomicPublish: true},
-		jetstream.StreamConfig{Name: selectionStream, Subjects: []string{"berth.selection.>"}, AllowAtomicPublish: true},
-		jetstream.StreamConfig{Name: telemetryStream, Subjects: []string{"berth.telemetry.>"}, MaxAge: telemetryRetention, MaxBytes: telemetryBytes},
+		jetstream.StreamConfig{Name: auditStream, RePublish: live, Subjects: []string{"berth.audit.>"}, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: selectionStream, RePublish: live, Subjects: []string{"berth.selection.>"}, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: telemetryStream, RePublish: live, Subjects: []string{"berth.telemetry.>"}, MaxAge: telemetryRetention, MaxBytes: telemetryBytes},
 	)
 }
 
 func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) error {
 	for _, config := range streams {
-		config.Replicas = c.Replicas
+		if config.Replicas = c.Replicas; c.Replicas > 1 {
+			// A replicated stream cannot opt out of syncs, and has less need to: it shares one among many writes.
+			config.PersistMode = jetstream.DefaultPersistMode
+		}
 		config.Storage, config.DenyDelete, config.DenyPurge = jetstream.FileStorage, true, true
-		err := Retry(ctx, c.Log, "create the stream "+config.Name, func() error {
-			_, err := c.JS.Stream(ctx, config.Name)
-			if errors.Is(err, jetstream.ErrStreamNotFound) {
-				err = c.create(ctx, config)
-			}
-			return err
-		})
+		err := c.retryUnlessUnfit(ctx, "create the stream "+config.Name, func() error { return c.ensureOnce(ctx, config) })
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *Conn) ensureOnce(ctx context.Context, config jetstream.StreamConfig) error {
+	found, err := c.JS.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = c.create(ctx, config)
+	} else if err == nil {
+		return checkStream(found.CachedInfo().Config, config)
+	}
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		return unfit("the account of %s has no JetStream: %s", c.address.User, includeAdvice)
+	}
+	if err != nil && c.Replicas > 1 {
+		return fmt.Errorf("%w (a new stream needs %d of the broker's servers up, and an existing one a majority)", err, c.Replicas)
+	}
+	return err
 }
 
 // create shrinks a stream's bound in bytes to suit a broker with little storage, which has to set all of it aside.

@@ -12,14 +12,25 @@ import (
 
 // Subjects that are the same for every node.
 const (
-	// HeartbeatSubject carries a Heartbeat from each node to the leading matcher.
-	HeartbeatSubject = "berth.heartbeat"
+	// AllHeartbeats matches the HeartbeatSubject of every node.
+	AllHeartbeats = "berth.heartbeat.*"
 	// RollCallSubject carries an empty message from a matcher that has just taken over. Every node answers with a Heartbeat.
 	RollCallSubject = "berth.node.rollcall"
 )
 
 // Token is a node's name as one token of a subject. No name has a tilde.
 func Token(node string) string { return strings.ReplaceAll(node, ".", "~") }
+
+// Sender is the node that the last token of a subject names. The broker lets no other node publish there.
+func Sender(subject string) string {
+	return strings.ReplaceAll(subject[strings.LastIndexByte(subject, '.')+1:], "~", ".")
+}
+
+// HeartbeatSubject carries a node's Heartbeat to the leading matcher.
+func HeartbeatSubject(node string) string { return "berth.heartbeat." + Token(node) }
+
+// SecretSubject takes a node's requests for its tasks' secrets.
+func SecretSubject(node string) string { return "berth.secret." + Token(node) }
 
 // OrdersSubject carries Orders to a node.
 func OrdersSubject(node string) string { return "berth.node." + Token(node) + ".orders" }

@@ -30,7 +30,7 @@ func listenToNodes(conn *bus.Conn, state *cluster.State) (*nodeLinks, error) {
 	l.roster = roster.New(state, time.Now(), l.send)
 	l.leaseCheck = time.NewTicker(l.roster.Period())
 	var err error
-	if l.subscription, err = conn.NATS.ChanSubscribe(nodelink.HeartbeatSubject, l.heartbeats); err != nil {
+	if l.subscription, err = conn.NATS.ChanSubscribe(nodelink.AllHeartbeats, l.heartbeats); err != nil {
 		return nil, fmt.Errorf("listen for heartbeats: %w", err)
 	}
 	return l, nil
@@ -60,8 +60,8 @@ func (l *nodeLinks) publish(subject string, data []byte) {
 
 func (l *nodeLinks) hear(msg *nats.Msg) {
 	var beat nodelink.Heartbeat
-	if err := json.Unmarshal(msg.Data, &beat); err != nil || beat.Node == "" {
-		l.conn.Log.Warn().Msg("ignored a malformed heartbeat")
+	if err := json.Unmarshal(msg.Data, &beat); err != nil || beat.Node != nodelink.Sender(msg.Subject) {
+		l.conn.Log.Warn().Str("subject", msg.Subject).Msg("ignored a malformed heartbeat")
 		return
 	}
 	l.roster.Hear(beat, time.Now())

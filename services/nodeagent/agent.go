@@ -168,7 +168,11 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 	}
 	subscribe := func(subject string, handle nats.MsgHandler) error {
 		return bus.Retry(ctx, a.log, "subscribe to "+subject, func() error {
-			_, err := conn.NATS.Subscribe(subject, handle)
+			_, err := conn.NATS.Subscribe(subject, func(msg *nats.Msg) {
+				if bus.FromService(msg) {
+					handle(msg)
+				}
+			})
 			return err
 		})
 	}

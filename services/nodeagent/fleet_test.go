@@ -24,7 +24,7 @@ func TestOneAgentServesAThousandNodes(t *testing.T) {
 		nodes[i] = model.NodeSpec{Name: fmt.Sprint("n-", i), Hardware: testNode.Hardware}
 	}
 	var heard sync.Map
-	_, err := r.conn.NATS.Subscribe(nodelink.HeartbeatSubject, func(msg *nats.Msg) {
+	_, err := r.conn.NATS.Subscribe(nodelink.AllHeartbeats, func(msg *nats.Msg) {
 		var beat nodelink.Heartbeat
 		assert.NoError(t, json.Unmarshal(msg.Data, &beat))
 		heard.Store(beat.Node, true)

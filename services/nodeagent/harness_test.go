@@ -79,7 +79,7 @@ func newRig(t testing.TB) *rig {
 		starts:  map[uint64]cluster.ReportStart{}, ends: map[uint64][]cluster.ReportEnd{},
 	}
 	r.conn = r.broker.Connect(t, r.broker.ServiceURL())
-	_, err := r.conn.NATS.Subscribe(nodelink.HeartbeatSubject, r.hear)
+	_, err := r.conn.NATS.Subscribe(nodelink.AllHeartbeats, r.hear)
 	require.NoError(t, err)
 	require.NoError(t, r.conn.NATS.Flush())
 

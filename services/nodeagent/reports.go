@@ -118,7 +118,7 @@ func (n *node) sendHeartbeats(ctx context.Context, nc *nats.Conn) {
 		beat, interval := n.heartbeat()
 		data, err := json.Marshal(beat)
 		if err == nil {
-			err = nc.Publish(nodelink.HeartbeatSubject, data)
+			err = nc.Publish(nodelink.HeartbeatSubject(beat.Node), data)
 		}
 		if err != nil {
 			// The connection logs its own troubles, and its return brings a heartbeat.

@@ -22,7 +22,8 @@ func newAgentCommand() *cobra.Command {
 		Long: `Join this machine, or a fleet of simulated nodes, to a cluster and run its tasks.
 Without --fleet the node has the machine's real GPUs.
 
-Tasks go on when the agent stops. Started again with the same data directory, it adopts them.`,
+Tasks go on when the agent stops. Started again with the same data directory, it adopts them.
+A new node enrols with the join token in its config, and keeps its identity in that directory.`,
 		Example: `  berth agent --config ./cluster/agent.yaml --pool lab --zone b --label disk=nvme
   berth agent --config ./cluster/agent.yaml --data-dir ./node --fleet examples/fleet.yaml`,
 		Args: arguments(0, 0),
@@ -61,7 +62,8 @@ Tasks go on when the agent stops. Started again with the same data directory, it
 		}
 		defer stopChecks()
 		return nodeagent.Run(checks.Watch(cmd.Context(), dev.NodeAgent), nodeagent.Config{
-			NATS: agent.Target(), DataDir: dataDir, Nodes: nodes, Credentials: []string{file}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
+			NATS: agent.Target(), Enrolment: agent.Enrolment(),
+			DataDir: dataDir, Nodes: nodes, Credentials: []string{file, cmp.Or(agent.JoinTokenFile, file)}, Tasks: agent.Tasks, GPUs: agent.GPUs, Log: log,
 			RealGPUs: fleet == "" && *nodeFile == "",
 			Ready:    func() { log.Info().Int("nodes", len(nodes)).Msg("joined the cluster") },
 		})

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"net"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -16,21 +15,33 @@ import (
 func newServeCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use:   "serve intake|matcher|ledger|placer|scaler|all",
-		Short: "Run one service against a running broker",
+		Use:   "serve intake|matcher|ledger|placer|scaler|nats|all",
+		Short: "Run one service of a cluster",
 		Long: `Run a service as a process of its own. Any number of each may run: every intake
 serves the API and every placer the gateway, and one matcher, ledger, placer and
 scaler lead while the others stand by.
 
-The scaler needs a provider in the config file. "all" leaves it out if there is none.`,
+The scaler needs a provider in the config file. "all" leaves it out if there is none.
+
+"nats" runs one server of the broker, and is no part of "all". Any start order works.`,
 		Example: `  berth dev --data-dir ./cluster --without ledger &
-  berth serve ledger --config ./cluster/server.yaml`,
-		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, config.Placer, config.Scaler, "all"},
+  berth serve ledger --config ./cluster/server.yaml
+  berth serve nats --config /etc/berth/server.yaml --name nats-0`,
+		ValidArgs: []string{config.Intake, config.Matcher, config.Ledger, config.Placer, config.Scaler, config.NATS, "all"},
 		Args:      cobra.MatchAll(arguments(1, 1), cobra.OnlyValidArgs),
 	}
 	addConfigFlag(cmd, &file, "server.yaml")
+	var own config.BrokerFlags
+	cmd.Flags().StringVar(&own.Listen, "listen", "", "the address of the API, or of a NATS server's clients, in place of the config's")
+	gatewayListen := cmd.Flags().String("gateway-listen", "", "the address of the gateway, in place of the config's")
+	cmd.Flags().StringVar(&own.Name, "name", "", "for nats: which of the config's servers this is (default: the host name)")
+	cmd.Flags().StringVar(&own.DataDir, "data-dir", "", "for nats: where the streams are kept, in place of the config's")
+	cmd.Flags().StringVar(&own.RouteListen, "route-listen", "", "for nats: the address at which to take the other servers, in place of the config's")
 	level, checks := addLogLevelFlag(cmd), addHealthFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if own.Name+own.DataDir+own.RouteListen != "" && args[0] != config.NATS {
+			return usagef("--name, --data-dir and --route-listen are for berth serve nats")
+		}
 		var server config.Server
 		if err := readConfig(cmd, file, &server); err != nil {
 			return err
@@ -48,22 +59,25 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 			return err
 		}
 		defer stopChecks()
+		if args[0] == config.NATS {
+			return serveNATS(checks.Watch(cmd.Context(), config.NATS), file, &server, own, log)
+		}
 		group, ctx := errgroup.WithContext(cmd.Context())
 		if wanted(config.Intake) {
-			listener, err := net.Listen("tcp", server.Listen)
+			listener, url, err := server.ListenAPI(own.Listen, log)
 			if err != nil {
 				return fmt.Errorf("listen for HTTP: %w", err)
 			}
-			ready := func() { log.Info().Str("url", "http://"+listener.Addr().String()).Msg("intake is ready") }
+			ready := func() { log.Info().Str("url", url).Msg("intake is ready") }
 			ctx := checks.Watch(ctx, config.Intake)
 			group.Go(func() error { return server.RunIntake(ctx, log, listener, ready) })
 		}
 		if wanted(config.Placer) {
-			listener, err := net.Listen("tcp", cmp.Or(server.GatewayListen, config.DefaultGatewayListen))
+			listener, url, err := server.ListenGateway(*gatewayListen, log)
 			if err != nil {
 				return fmt.Errorf("listen for the gateway: %w", err)
 			}
-			ready := func() { log.Info().Str("gateway_url", "http://"+listener.Addr().String()).Msg("the gateway is ready") }
+			ready := func() { log.Info().Str("gateway_url", url).Msg("the gateway is ready") }
 			ctx := checks.Watch(ctx, config.Placer)
 			group.Go(func() error { return server.RunPlacer(ctx, log, listener, ready) })
 		}
@@ -85,11 +99,16 @@ The scaler needs a provider in the config file. "all" leaves it out if there is 
 }
 
 func addConfigFlag(cmd *cobra.Command, target *string, example string) {
-	cmd.Flags().StringVar(target, "config", "", "the config file, such as the "+example+" that berth dev writes")
+	cmd.Flags().StringVar(target, "config", "", "the config file, such as the "+example+" that berth init or berth dev writes")
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 }
 
-func readConfig(cmd *cobra.Command, file string, into interface{ Validate() model.Problems }) error {
+type configFile interface {
+	Validate() model.Problems
+	Locate(dir string) model.Problems
+}
+
+func readConfig(cmd *cobra.Command, file string, into configFile) error {
 	name, data, err := readInput(cmd, file, manifest.MaxFileBytes)
 	if err != nil {
 		return err
@@ -98,6 +117,9 @@ func readConfig(cmd *cobra.Command, file string, into interface{ Validate() mode
 		return err
 	}
 	problems := into.Validate()
+	if len(problems) == 0 {
+		problems = into.Locate(filepath.Dir(file))
+	}
 	if len(problems) == 0 {
 		return nil
 	}

@@ -3,9 +3,12 @@ package bus
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/berth-scheduler/berth/internal/health"
 )
 
 // Broker is a running embedded NATS server. After a failed write it starts the server again, once the disk has room.
@@ -15,8 +18,8 @@ type Broker struct {
 	failures chan writeFailure
 	stop     context.CancelFunc
 	stopped  chan struct{}
-	// server belongs to the goroutine that runs watchDisk.
-	server *server.Server
+	// server is replaced only by the goroutine that runs watchDisk.
+	server atomic.Pointer[server.Server]
 }
 
 // StartBroker returns once the server takes connections and has recovered its streams. It does not wait for the rest of a cluster.
@@ -25,7 +28,7 @@ func StartBroker(config BrokerConfig) (*Broker, error) {
 	if err := b.startServer(); err != nil {
 		return nil, err
 	}
-	b.config.Listen = b.server.Addr().String()
+	b.config.Listen = b.server.Load().Addr().String()
 	ctx, stop := context.WithCancel(context.Background())
 	b.stop = stop
 	go func() {
@@ -54,17 +57,26 @@ func (b *Broker) startServer() error {
 			return fmt.Errorf("start the broker: %w", err)
 		}
 	}
-	b.server, b.failures = s, log.failures
+	b.server.Store(s)
+	b.failures = log.failures
 	return nil
 }
 
 func (b *Broker) stopServer() {
 	if b.config.Cluster != nil {
 		// It hands over the streams that it leads, and then sends its clients to the other servers.
-		b.server.LameDuckShutdown()
+		b.server.Load().LameDuckShutdown()
 	}
-	b.server.Shutdown()
-	b.server.WaitForShutdown()
+	b.server.Load().Shutdown()
+	b.server.Load().WaitForShutdown()
+}
+
+// Condition is ready once the server has caught up with its cluster, so that a rolling restart may go on to the next.
+func (b *Broker) Condition() health.Condition {
+	if status := b.server.Load().Healthz(nil); status.Error != "" {
+		return health.Unready("%s", status.Error)
+	}
+	return health.Ready("its streams are current")
 }
 
 // Address is the host:port that the broker listens on.
@@ -100,4 +112,3 @@ func (b *Broker) Stop() {
 	b.stop()
 	<-b.stopped
 }
-

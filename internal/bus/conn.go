@@ -51,7 +51,9 @@ func connect(ctx context.Context, target Target, name, replies string, log zerol
 		options = append(options, nats.Secure(&tls.Config{RootCAs: target.CA, MinVersion: tls.VersionTLS12}))
 	}
 	if target.Identity != "" {
-		options = append(options, nats.IgnoreAuthErrorAbort())
+		options = append(options, nats.IgnoreAuthErrorAbort(), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			log.Warn().Err(target.explain(err)).Msg("broker error")
+		}))
 	}
 	var nc *nats.Conn
 	var refused error
@@ -60,7 +62,7 @@ func connect(ctx context.Context, target Target, name, replies string, log zerol
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		switch denied := errors.Is(err, nats.ErrAuthorization); {
 		case denied && target.Identity != "":
-			return fmt.Errorf("%w (is an intake or a matcher up, to vouch for this node?)", err)
+			return target.explain(err)
 		case denied:
 			refused = fmt.Errorf("%s as %s: %w (the password is wrong, or the server lacks Berth's accounts)", action, address.User, err)
 		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):
@@ -79,6 +81,17 @@ func connect(ctx context.Context, target Target, name, replies string, log zerol
 		return nil, fmt.Errorf("open JetStream: %w", err)
 	}
 	return &Conn{NATS: nc, JS: js, Log: log, Replicas: max(target.Replicas, 1), address: address}, nil
+}
+
+// explain tells the target's owner of a refusal, and adds the likely cause to it.
+func (t Target) explain(err error) error {
+	if !errors.Is(err, nats.ErrAuthorization) {
+		return err
+	}
+	if t.Refused != nil {
+		t.Refused()
+	}
+	return fmt.Errorf("%w (is an intake or a matcher up, to vouch for this node?)", err)
 }
 
 // linkOptions make a connection leave a server that has been silent for three seconds, and come back for ever.

@@ -92,7 +92,7 @@ func (b *Broker) refuseProposals(failure writeFailure) *nats.Conn {
 	answer, err := json.Marshal(map[string]any{"stream": InboxStream, "error": refusal})
 	var conn *nats.Conn
 	if err == nil {
-		conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.UserInfo(ServiceUser, b.config.Passwords.Service), nats.Name("broker"), nats.NoReconnect())
+		conn, err = nats.Connect("", nats.InProcessServer(b.server.Load()), nats.UserInfo(ServiceUser, b.config.Passwords.Service), nats.Name("broker"), nats.NoReconnect())
 	}
 	if err == nil {
 		// A proposer that gets no answer times out, which is safe too.

@@ -18,6 +18,8 @@ type Target struct {
 	URL string
 	// Identity is the secret of an enrolled agent, whose URL needs no credentials.
 	Identity string
+	// Refused, if set, is called whenever the broker refuses the identity. It must not block.
+	Refused func()
 	// CA vouches for the servers. If it is nil, the system's authorities do.
 	CA *x509.CertPool
 	// Replicas is how many servers keep each stream and bucket. 0 means 1.

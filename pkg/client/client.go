@@ -9,6 +9,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,16 +31,20 @@ type Client struct {
 
 	urls  []string
 	token string
+	// unsafe is why the context must not be used, if it must not.
+	unsafe error
 	// current is the index of the URL that is tried first.
 	current atomic.Int64
 }
 
-// New returns a client of a cluster. It connects at the first call.
+// New returns a client of a cluster. It connects at the first call, which fails if a token would travel in the clear.
 func New(cluster Context) *Client {
 	const idleConnections = 128
+	roots, unsafe := cluster.trust()
 	return &Client{
-		urls: cluster.intakes(), token: cluster.Token,
-		HTTP: &http.Client{Transport: &http.Transport{
+		urls: cluster.intakes(), token: cluster.Token, unsafe: unsafe,
+		HTTP: &http.Client{CheckRedirect: checkRedirect, Transport: &http.Transport{
+			TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
@@ -75,6 +80,9 @@ func pathOf(parts ...string) string {
 
 // openAt returns one intake's successful answer.
 func (c *Client) openAt(ctx context.Context, base string, r request) (*http.Response, error) {
+	if c.unsafe != nil {
+		return nil, c.unsafe
+	}
 	var body []byte
 	if r.body != nil {
 		var err error
@@ -98,6 +106,8 @@ func (c *Client) openAt(ctx context.Context, base string, r request) (*http.Resp
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
+	case untrusted(err):
+		return nil, fmt.Errorf("cannot trust %s (is the CA this cluster's, and the certificate for this host?): %w", base, errors.Unwrap(err))
 	case neverSent(err):
 		return nil, fmt.Errorf(`%w at %s (is "berth dev" or its intake running?): %w`, ErrUnreachable, base, errors.Unwrap(err))
 	case err != nil:

@@ -52,7 +52,7 @@ func TestTheContextIsFoundOrItsAbsenceExplained(t *testing.T) {
 	assert.ErrorIs(t, err, os.ErrNotExist, "a named context never falls back on the default")
 	require.NoError(t, os.WriteFile(named, []byte(`{"url": "127.0.0.1:1"}`), 0o600))
 	_, err = client.LoadContext()
-	assert.ErrorContains(t, err, "http://host:port")
+	assert.ErrorContains(t, err, "https://host:port")
 }
 
 func TestASubmissionIsSentAgainWithItsKeyWhenTheConnectionDrops(t *testing.T) {

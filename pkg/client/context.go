@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 )
@@ -18,6 +17,8 @@ type Context struct {
 	Token      string   `json:"token"`
 	NATSURL    string   `json:"nats_url"`
 	GatewayURL string   `json:"gateway_url,omitempty"`
+	// CA vouches for the cluster's servers, in place of the system's authorities. It is PEM text, or a path, which in a file is relative to that.
+	CA string `json:"ca,omitempty"`
 }
 
 func (c *Context) intakes() []string { return append([]string{c.URL}, c.OtherURLs...) }
@@ -66,10 +67,9 @@ func ReadContext(path string) (Context, error) {
 	if err := json.Unmarshal(data, &loaded); err != nil {
 		return Context{}, fmt.Errorf("%s is not a context file: %w", path, err)
 	}
-	for _, given := range loaded.intakes() {
-		if address, err := url.Parse(given); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-			return Context{}, fmt.Errorf("%s: the url, %q, is not of the form http://host:port", path, given)
-		}
+	loaded.CA = locateCA(loaded.CA, filepath.Dir(path))
+	if _, err := loaded.trust(); err != nil {
+		return Context{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return loaded, nil
 }

@@ -47,6 +47,7 @@ func (s *server) handler() http.Handler {
 	public := http.NewServeMux()
 	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	public.HandleFunc("GET /readyz", s.readiness)
+	s.routeEnrolment(public)
 	public.Handle("/", s.guarded(private, roles))
 	return public
 }

@@ -44,6 +44,8 @@ type Config struct {
 	// Tokens are those of server.yaml, from bearer.Bootstrap.
 	Tokens    []*cluster.Credential
 	RateLimit RateLimit
+	// JoinTokens are stored in the log if it lacks them, and they have not expired.
+	JoinTokens []cluster.Credential
 	// ConfirmWait is how long a stored request waits for the matcher's answer. It is 15s by default.
 	ConfirmWait time.Duration
 	Log         zerolog.Logger
@@ -141,6 +143,9 @@ func (s *server) follow(ctx context.Context, group *errgroup.Group) (err error) 
 		return err
 	}
 	s.state.peek(func(state *cluster.State) { s.gate.Follow(state.Access()) })
+	s.state.peek(s.state.brokerGate.Follow)
+	group.Go(func() error { return s.state.brokerGate.Keep(ctx) })
+	group.Go(func() error { return s.storeJoinTokens(ctx) })
 	if s.submissions, err = s.internal.NATS.QueueSubscribeSync(events.SubmitSubject, "intake"); err != nil {
 		return fmt.Errorf("subscribe to %s: %w", events.SubmitSubject, err)
 	}
@@ -202,7 +207,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 	if err := errors.Join(s.internal.EnsureStreams(ctx), s.public.EnsurePublicStreams(ctx)); err != nil {
 		return err
 	}
-	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica(), s.gate)
+	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica(), s.gate, s.internal.Gate())
 	return bus.Retry(ctx, s.Log, "open the archive", func() (err error) {
 		if s.archive, err = s.internal.JS.Stream(ctx, bus.ArchiveStream); err == nil {
 			s.children, err = s.internal.JS.Stream(ctx, bus.ChildrenStream)

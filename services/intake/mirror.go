@@ -14,8 +14,9 @@ import (
 
 // mirror is intake's copy of the state, and everyone who is waiting for it to change.
 type mirror struct {
-	replica *bus.Replica
-	gate    *bearer.Gate
+	replica    *bus.Replica
+	gate       *bearer.Gate
+	brokerGate *bus.Gate
 
 	// The replica's lock guards these.
 	writes   map[string]*write
@@ -38,9 +39,9 @@ type syncRound struct {
 	err  error
 }
 
-func newMirror(replica *bus.Replica, gate *bearer.Gate) *mirror {
+func newMirror(replica *bus.Replica, gate *bearer.Gate, brokerGate *bus.Gate) *mirror {
 	return &mirror{
-		replica: replica, gate: gate, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
+		replica: replica, gate: gate, brokerGate: brokerGate, writes: map[string]*write{}, watchers: map[*watcher]struct{}{},
 		syncWanted: make(chan struct{}, 1),
 	}
 }
@@ -51,6 +52,7 @@ func (m *mirror) follow(ctx context.Context) error {
 
 func (m *mirror) applied(state *cluster.State, commit *cluster.Commit) {
 	m.gate.Follow(state.Access())
+	m.brokerGate.Follow(state)
 	// One view for the round, so that jobs of one shape share the work of finding their reason.
 	view := sync.OnceValue(func() *explain.View { return viewOf(state) })
 	for _, record := range commit.Records {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -28,14 +29,22 @@ type Config struct {
 // Run follows the log as a standby, and writes it whenever it has the lease. It returns nil when ctx ends.
 func Run(ctx context.Context, config Config) error {
 	err := bus.Serve(ctx, config.NATS, "matcher", config.Log, func(conn *bus.Conn) error {
-		for {
-			err := standByThenLead(ctx, conn)
-			if errors.Is(err, bus.ErrFenced) {
-				config.Log.Warn().Err(err).Msg("standing by")
-			} else if err != nil {
-				return err
+		group, ctx := errgroup.WithContext(ctx)
+		gate := conn.Gate()
+		// Nodes must get in whenever any matcher is up.
+		openGate := sync.OnceFunc(func() { group.Go(func() error { return gate.Keep(ctx) }) })
+		group.Go(func() error { return conn.RelayNodes(ctx) })
+		group.Go(func() error {
+			for {
+				err := standByThenLead(ctx, conn, gate, openGate)
+				if errors.Is(err, bus.ErrFenced) {
+					config.Log.Warn().Err(err).Msg("standing by")
+				} else if err != nil {
+					return err
+				}
 			}
-		}
+		})
+		return group.Wait()
 	})
 	if err != nil {
 		return fmt.Errorf("matcher: %w", err)
@@ -44,7 +53,7 @@ func Run(ctx context.Context, config Config) error {
 }
 
 // standByThenLead starts from an empty state, since a leader's may hold a round that was never stored.
-func standByThenLead(ctx context.Context, conn *bus.Conn) error {
+func standByThenLead(ctx context.Context, conn *bus.Conn, gate *bus.Gate, openGate func()) error {
 	name := rand.Text()
 	replica := conn.Replica()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -53,7 +62,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 	followed := make(chan struct{})
 	go func() {
 		defer close(followed)
-		if err := replica.Follow(following, nil); following.Err() == nil {
+		if err := replica.Follow(following, func(s *cluster.State, _ *cluster.Commit) { gate.Follow(s) }); following.Err() == nil {
 			fail(err)
 		}
 	}()
@@ -64,11 +73,13 @@ func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 		stopFollowing()
 		<-followed
 		state, sequence := replica.Detach()
-		l := &leader{conn: conn, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
+		l := &leader{conn: conn, gate: gate, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
 		return l.lead(ctx, name)
 	}
 	err := replica.WarmUp(ctx)
 	if err == nil {
+		replica.Read(gate.Follow)
+		openGate()
 		err = conn.Lead(ctx, "matcher", name, takeOver)
 	}
 	stopFollowing()
@@ -79,6 +90,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn) error {
 // leader is the shell around the core: it reads, calls the core, stores, and only then acts.
 type leader struct {
 	conn  *bus.Conn
+	gate  *bus.Gate
 	state *cluster.State
 	core  *Core
 	log   *bus.LogWriter
@@ -170,6 +182,7 @@ func (l *leader) round(ctx context.Context, in Input) error {
 			return err
 		}
 	}
+	l.gate.Follow(l.state)
 	l.nodes.inform(commit, in.Proposals)
 	if l.alarm.Stop(); wake != cluster.Never {
 		l.alarm.Reset(time.Until(wake.UTC()))

@@ -84,6 +84,16 @@ func run(parent context.Context, config Config) error {
 		workers.Go(func() { cancel(a.runner.Run(ctx)) })
 		workers.Go(func() { a.expireOutput(ctx) })
 		workers.Go(a.watchEngine(ctx))
+	}
+	if err == nil && config.Enrolment != nil {
+		var own *identity
+		if own, err = a.identify(ctx); err == nil {
+			refused := make(chan struct{}, 1)
+			config.NATS.Identity, config.NATS.Refused = own.Secret, func() { wake(refused) }
+			workers.Go(func() { cancel(a.watchIdentity(ctx, own, refused)) })
+		}
+	}
+	if err == nil {
 		err = a.serve(ctx, config)
 	}
 	cancel(err)

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -17,6 +18,8 @@ import (
 type Config struct {
 	// NATS is the broker's account for nodes.
 	NATS bus.Target
+	// Enrolment is nil if the URL of NATS has credentials.
+	Enrolment *Enrolment
 	// DataDir keeps the agent's identity, its journal and the tasks' output. One agent may use it at a time.
 	DataDir string
 	// Nodes that have no address get the local one of the connection to the broker.
@@ -30,6 +33,14 @@ type Config struct {
 	Log         zerolog.Logger
 	// Ready, if set, is called once, when every node is registered to this agent and runs only what it should.
 	Ready func()
+}
+
+// Enrolment is how an agent gets an identity of its own, and learns that it has been revoked.
+type Enrolment struct {
+	// API has the intakes' URLs and their CA.
+	API client.Context
+	// JoinToken, or the file that holds it, is needed only until the agent has enrolled.
+	JoinToken, JoinTokenFile string
 }
 
 // Run serves the nodes until ctx ends. It then returns nil, and their tasks go on.

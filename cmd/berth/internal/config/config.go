@@ -3,36 +3,53 @@ package config
 
 import (
 	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"net"
 	"regexp"
 	"slices"
 
+	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/intake"
-	"github.com/berth-scheduler/berth/services/nodeagent"
 )
 
 // DefaultGatewayListen is where the gateway to services is, unless it is told otherwise.
 const DefaultGatewayListen = "127.0.0.1:7471"
+
+// SecretKeyBytes is the length of each of secret_keys.
+const SecretKeyBytes = 32
 
 // Server is server.yaml.
 type Server struct {
 	// NATS and PublicNATS are the URLs, with credentials, of the broker's internal and public accounts.
 	NATS       string `json:"nats"`
 	PublicNATS string `json:"public_nats"`
+	// CA vouches for the broker's servers. It is a path, or PEM text.
+	CA string `json:"ca,omitempty"`
+	// Replicas is how many servers keep each stream.
+	Replicas *int `json:"replicas,omitempty"`
+	// TLS is for the API and the gateway.
+	TLS *KeyPair `json:"tls,omitempty"`
 	// Listen is intake's HTTP address.
 	Listen string `json:"listen"`
 	// GatewayListen is the placer's. It is DefaultGatewayListen if left out.
-	GatewayListen string  `json:"gateway_listen,omitempty"`
-	Tokens        []Token `json:"tokens"`
+	GatewayListen string      `json:"gateway_listen,omitempty"`
+	Tokens        []Token     `json:"tokens"`
+	JoinTokens    []JoinToken `json:"join_tokens,omitempty"`
+	// SecretKeys encrypt secrets. Each is in base64.
+	SecretKeys []string `json:"secret_keys,omitempty"`
+	// Broker is needed only by berth serve nats.
+	Broker *Broker `json:"broker,omitempty"`
 	// RateLimit is intake's.
 	RateLimit intake.RateLimit `json:"rate_limit,omitzero"`
 	// GatewayGrace is how long the gateway's requests may go on at a shutdown.
 	GatewayGrace model.Duration `json:"gateway_grace,omitempty"`
 	// Provider is needed only by the scaler.
 	Provider *Provider `json:"provider,omitempty"`
+
+	roots *x509.CertPool
 }
 
 // Token lets a user in to the HTTP API. Only its hash is kept.
@@ -56,14 +73,14 @@ var (
 
 // Validate returns every mistake in the file.
 func (s *Server) Validate() model.Problems {
-	var ps model.Problems
-	requireURL(&ps, "nats", s.NATS)
-	requireURL(&ps, "public_nats", s.PublicNATS)
-	if err := CheckLoopback(s.Listen); err != nil {
-		ps.Add("listen", "use an address such as 127.0.0.1:7470", "%s", err)
+	ps := s.validateLinks()
+	for i, token := range s.JoinTokens {
+		ps = append(ps, token.validate().Under(fmt.Sprintf("join_tokens[%d]", i))...)
 	}
-	if err := CheckLoopback(s.GatewayListen); err != nil && s.GatewayListen != "" {
-		ps.Add("gateway_listen", "use an address such as "+DefaultGatewayListen, "%s", err)
+	for i, text := range s.SecretKeys {
+		if key, err := base64.StdEncoding.DecodeString(text); err != nil || len(key) != SecretKeyBytes {
+			ps.Add(fmt.Sprintf("secret_keys[%d]", i), "make one with: openssl rand -base64 32", "it is not %d bytes in base64", SecretKeyBytes)
+		}
 	}
 	for i, token := range s.Tokens {
 		if !userName.MatchString(token.User) {
@@ -72,9 +89,8 @@ func (s *Server) Validate() model.Problems {
 		if token.Role != "" && !token.Role.Includes(model.Viewer) {
 			ps.Add(fmt.Sprintf("tokens[%d].role", i), "use admin, submitter or viewer", "%q is not a role", token.Role)
 		}
-		if !hexHash.MatchString(token.SHA256) {
-			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "make it with: printf %s TOKEN | sha256sum", "it is not 64 lower-case hex digits")
-		} else if slices.ContainsFunc(s.Tokens[:i], func(other Token) bool { return other.SHA256 == token.SHA256 }) {
+		checkHash(&ps, fmt.Sprintf("tokens[%d].sha256", i), token.SHA256)
+		if slices.ContainsFunc(s.Tokens[:i], func(other Token) bool { return other.SHA256 == token.SHA256 }) {
 			ps.Add(fmt.Sprintf("tokens[%d].sha256", i), "give each entry a token of its own", "the token is listed twice")
 		}
 	}
@@ -85,35 +101,28 @@ func (s *Server) Validate() model.Problems {
 	return ps
 }
 
-// Agent is agent.yaml.
-type Agent struct {
-	// NATS is the broker's URL, with an agent's credentials.
-	NATS  string                 `json:"nats"`
-	Tasks nodeagent.TaskSettings `json:"tasks,omitzero"`
-	GPUs  nodeagent.GPUSettings  `json:"gpus,omitzero"`
-}
-
-// Validate returns every mistake in the file.
-func (a *Agent) Validate() model.Problems {
-	var ps model.Problems
-	requireURL(&ps, "nats", a.NATS)
-	return slices.Concat(ps, a.Tasks.Validate().Under("tasks"), a.GPUs.Validate().Under("gpus"))
-}
-
-func requireURL(ps *model.Problems, field, url string) {
-	if url == "" {
-		ps.Add(field, "berth dev writes a complete file into its data directory", "the broker's URL is required")
+func (s *Server) validateLinks() (ps model.Problems) {
+	for _, account := range []struct{ field, url, user string }{{"nats", s.NATS, bus.ServiceUser}, {"public_nats", s.PublicNATS, bus.PublicUser}} {
+		before := len(ps)
+		switch address := checkNATS(&ps, account.field, account.url); {
+		case len(ps) > before:
+		case address.User != account.user || address.Password == "":
+			ps.Add(account.field, "write the first URL as tls://"+account.user+":PASSWORD@HOST:PORT", "it needs the user %s and a password", account.user)
+		case s.Broker != nil && address.TLS != (s.Broker.TLS != nil):
+			ps.Add(account.field, "use tls:// if the broker has tls, and otherwise nats://", "the URL does not match the broker section")
+		}
 	}
-}
-
-// CheckLoopback refuses an address that other machines could reach, since credentials would travel to it in the clear.
-func CheckLoopback(address string) error {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("%q is not host:port", address)
+	if !slices.Contains([]int{1, 3, 5}, s.replicas()) {
+		ps.Add("replicas", "use 3 in a cluster, or 1 with one server", "it must be 1, 3 or 5")
+	} else if s.Broker != nil {
+		ps = append(ps, s.Broker.validate(s.replicas()).Under("broker")...)
 	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("%q is not a loopback address, and Berth does not speak TLS", address)
+	const hint = "use an address such as %s, or add tls: {cert: server.pem, key: server.key}"
+	if err := checkListener(s.Listen, s.TLS); err != nil {
+		ps.Add("listen", fmt.Sprintf(hint, "127.0.0.1:7470"), "%s", err)
 	}
-	return nil
+	if err := checkListener(s.GatewayListen, s.TLS); err != nil && s.GatewayListen != "" {
+		ps.Add("gateway_listen", fmt.Sprintf(hint, DefaultGatewayListen), "%s", err)
+	}
+	return append(ps, s.TLS.validate().Under("tls")...)
 }

@@ -28,7 +28,8 @@ const (
 // RunIntake serves on the listener until ctx ends. ready may be nil.
 func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
 	return intake.Run(ctx, intake.Config{
-		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.credentials(), RateLimit: s.RateLimit, Log: Named(log, Intake), Ready: ready,
+		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.credentials(), JoinTokens: s.joinTokens(),
+		RateLimit: s.RateLimit, Log: Named(log, Intake), Ready: ready,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/pkg/client"
@@ -25,6 +26,8 @@ type Cluster struct {
 
 	t     testing.TB
 	fleet string
+	// natsOptions go with every connection to the broker.
+	natsOptions []nats.Option
 }
 
 // Start runs berth dev on free ports, with this fleet file's content and any further flags, and waits until it is ready.

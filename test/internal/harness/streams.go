@@ -37,7 +37,9 @@ func (c *Cluster) Insider() *nats.Conn {
 
 func (c *Cluster) connect(url string) *nats.Conn {
 	c.t.Helper()
-	conn, err := nats.Connect(url, nats.Timeout(Patience))
+	address, err := bus.ParseURL(url)
+	require.NoError(c.t, err)
+	conn, err := nats.Connect(url, append([]nats.Option{nats.Timeout(Patience), nats.UserInfo(address.User, address.Password)}, c.natsOptions...)...)
 	require.NoError(c.t, err)
 	c.t.Cleanup(conn.Close)
 	return conn

@@ -11,9 +11,11 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/events"
@@ -101,6 +103,45 @@ func TestUsersLookAfterOnlyTheirOwnTokens(t *testing.T) {
 	// The token of server.yaml can be revoked like any other.
 	c.As("otto").Must("token", "revoke", tokenOf(t, c).ID)
 	c.Refused("the token has been revoked", "whoami")
+}
+
+// enrol proposes a node's identity, as an agent's enrolment does.
+func enrol(t *testing.T, c *harness.Cluster, join client.IssuedToken, node string) {
+	t.Helper()
+	conn := c.Insider()
+	js, err := jetstream.New(conn)
+	require.NoError(t, err)
+	identity := cluster.NewCredential(model.NodeToken, cluster.NewSecret(model.NodeToken))
+	identity.Nodes = []string{node}
+	proposal := &cluster.AddCredential{Request: cluster.Request{ID: identity.ID, User: cluster.ByNode(node), Credential: join.ID}, New: identity}
+	require.NoError(t, (&bus.Conn{NATS: conn, JS: js}).RequestProposer().Propose(t.Context(), proposal))
+}
+
+func TestAnAdminListsAndRevokesNodeIdentities(t *testing.T) {
+	t.Parallel()
+	c := startTeam(t, nodelessFleet)
+	join := makeToken(t, c, "join", "--node", "n-0", "--node", "n-1")
+	enrol(t, c, join, "n-0")
+	enrol(t, c, join, "unlisted")
+	enrol(t, c, join, "n-0")
+	c.AwaitEvents(events.AuditStream, events.RequestRefused, 2)
+	c.Must("token", "revoke", join.ID)
+	enrol(t, c, join, "n-1")
+	for i, refusal := range c.AwaitEvents(events.AuditStream, events.RequestRefused, 3) {
+		assert.ErrorContains(t, harness.Data[events.Refusal](t, refusal).Problems, []string{"not for a node named", "has enrolled already", "has been revoked"}[i])
+	}
+	identities, err := c.Client.Tokens(t.Context(), client.TokenFilter{Kind: model.NodeToken})
+	require.NoError(t, err)
+	require.Len(t, identities, 1)
+	assert.Equal(t, []any{[]string{"n-0"}, join.ID}, []any{identities[0].Nodes, identities[0].CreatedBy})
+
+	ann := c.As("ann")
+	ann.Refused("takes the role admin", "token", "revoke", "--node", "n-0")
+	ann.Refused("no such token", "token", "revoke", identities[0].ID)
+	assert.Contains(t, c.Must("token", "revoke", "--node", "n-0"), "of n-0 is revoked")
+	assert.Empty(t, c.Must("token", "list", "--kind", "node", "-q"))
+	assert.Equal(t, identities[0].ID, c.Must("token", "list", "--kind", "node", "--all", "-q"))
+	c.Refused("has no identity", "token", "revoke", "--node", "n-0")
 }
 
 // openStreams starts all that can go on for long, and returns a check that each has been ended for a reason.

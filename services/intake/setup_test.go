@@ -32,7 +32,6 @@ type site struct {
 	url    string
 	alice  *client.Client
 	stop   func()
-	limit  intake.RateLimit
 
 	log   *bus.LogWriter
 	round uint64
@@ -58,7 +57,7 @@ func (s *site) start(address string, confirmWait time.Duration) {
 	ready, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		ended <- intake.Run(ctx, intake.Config{
-			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens, RateLimit: s.limit,
+			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens,
 			ConfirmWait: confirmWait, Log: zerolog.Nop(), Ready: func() { close(ready) },
 		})
 	}()

@@ -4,18 +4,19 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"encoding/pem"
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/events"
@@ -80,7 +81,6 @@ func TestUsersLookAfterOnlyTheirOwnTokens(t *testing.T) {
 	t.Parallel()
 	c := startTeam(t, nodelessFleet)
 	ann, bob := c.As("ann", "--expires", "1h"), c.As("bob")
-	assert.NotContains(t, ann.Context.NATSURL, "@", "her context has the admin's password")
 	hers := tokenOf(t, ann)
 
 	for _, args := range [][]string{{"create", "--user", "ann"}, {"nats", "--user", "ann"}, {"join"}, {"list", "--user", "ann"}, {"list", "--kind", "node"}} {
@@ -105,31 +105,78 @@ func TestUsersLookAfterOnlyTheirOwnTokens(t *testing.T) {
 	c.Refused("the token has been revoked", "whoami")
 }
 
-// enrol proposes a node's identity, as an agent's enrolment does.
-func enrol(t *testing.T, c *harness.Cluster, join client.IssuedToken, node string) {
-	t.Helper()
-	conn := c.Insider()
-	js, err := jetstream.New(conn)
+func TestAContextForAnotherUserHasTheCAAndNoneOfItsMakersSecrets(t *testing.T) {
+	t.Parallel()
+	c := startTeam(t, nodelessFleet)
+	web := httptest.NewTLSServer(nil)
+	web.Close()
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}))
+	own := c.Context
+	own.CA = harness.WriteFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("key")}))+certificate)
+	text, err := json.Marshal(own)
 	require.NoError(t, err)
-	identity := cluster.NewCredential(model.NodeToken, cluster.NewSecret(model.NodeToken))
-	identity.Nodes = []string{node}
-	proposal := &cluster.AddCredential{Request: cluster.Request{ID: identity.ID, User: cluster.ByNode(node), Credential: join.ID}, New: identity}
-	require.NoError(t, (&bus.Conn{NATS: conn, JS: js}).RequestProposer().Propose(t.Context(), proposal))
+	c.ContextFile = harness.WriteFile(t, "context.json", string(text))
+
+	ann := c.As("ann")
+	assert.Equal(t, certificate, ann.Context.CA)
+	assert.Regexp(t, `^nats://127\.0\.0\.1:\d+$`, ann.Context.NATSURL)
+	assert.Equal(t, "ann", ann.Must("whoami", "-q"))
+	file, err := os.Stat(ann.ContextFile)
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o600), file.Mode())
+	c.Refused("needs a new file", "token", "create", "--context", ann.ContextFile)
+}
+
+// logInToNATS connects with nothing but what berth token nats prints.
+func logInToNATS(t *testing.T, c *harness.Cluster, user string) (conn *nats.Conn, tokenID string) {
+	t.Helper()
+	var login struct {
+		ID     string `json:"id"`
+		URL    string `json:"nats_url"`
+		Prefix string `json:"inbox_prefix"`
+	}
+	require.NoError(t, json.Unmarshal([]byte(c.Must("token", "nats", "--user", user, "-o", "json")), &login))
+	conn, err := nats.Connect(login.URL, nats.CustomInboxPrefix(login.Prefix), nats.Timeout(harness.Patience), nats.NoReconnect())
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	return conn, login.ID
+}
+
+func TestANATSLoginActsAsItsUserUntilItIsRevoked(t *testing.T) {
+	t.Parallel()
+	c := startTeam(t, nodelessFleet)
+	const job = `{"command": ["true"]}`
+	ann, hers := logInToNATS(t, c, "ann")
+	bob, _ := logInToNATS(t, c, "bob")
+	vera, _ := logInToNATS(t, c, "vera")
+	claim := nats.Header{"Nats-Request-Info": {`{"user": "ann~` + hers + `"}`}}
+	assert.Equal(t, &events.SubmittedJob{ID: "1"}, submitEvent(t, ann, nil, "nightly", job).Job)
+	assert.Equal(t, &events.SubmittedJob{ID: "2"}, submitEvent(t, bob, claim, "nightly", job).Job)
+	assert.ErrorContains(t, submitEvent(t, vera, claim, "nightly", job).Problems, "vera has the role viewer")
+	assert.Equal(t, []string{"ann", "bob"}, []string{c.Job("1").User, c.Job("2").User})
+
+	c.Must("token", "revoke", hers)
+	harness.Eventually(t, "her connection is closed", ann.IsClosed)
+	assert.True(t, bob.IsConnected())
+	renewed, _ := logInToNATS(t, c, "ann")
+	assert.Equal(t, &events.SubmittedJob{ID: "1"}, submitEvent(t, renewed, nil, "nightly", job).Job)
 }
 
 func TestAnAdminListsAndRevokesNodeIdentities(t *testing.T) {
 	t.Parallel()
 	c := startTeam(t, nodelessFleet)
-	join := makeToken(t, c, "join", "--node", "n-0", "--node", "n-1")
-	enrol(t, c, join, "n-0")
-	enrol(t, c, join, "unlisted")
-	enrol(t, c, join, "n-0")
-	c.AwaitEvents(events.AuditStream, events.RequestRefused, 2)
-	c.Must("token", "revoke", join.ID)
-	enrol(t, c, join, "n-1")
-	for i, refusal := range c.AwaitEvents(events.AuditStream, events.RequestRefused, 3) {
-		assert.ErrorContains(t, harness.Data[events.Refusal](t, refusal).Problems, []string{"not for a node named", "has enrolled already", "has been revoked"}[i])
+	enrol := func(token, node string) error {
+		enrolment := client.Enrolment{Nodes: []string{node}, SHA256: cluster.SecretHash(cluster.NewSecret(model.NodeToken))}
+		_, err := client.New(client.Context{URL: c.Context.URL, Token: token}).Enrol(t.Context(), enrolment)
+		return err
 	}
+	join := makeToken(t, c, "join", "--node", "n-0", "--node", "n-1")
+	require.ErrorContains(t, enrol(c.Context.Token, "n-0"), "does not know the token")
+	require.NoError(t, enrol(join.Secret, "n-0"))
+	require.ErrorContains(t, enrol(join.Secret, "unlisted"), "not for a node named")
+	require.ErrorContains(t, enrol(join.Secret, "n-0"), "has enrolled already")
+	c.Must("token", "revoke", join.ID)
+	require.ErrorContains(t, enrol(join.Secret, "n-1"), "has been revoked")
 	identities, err := c.Client.Tokens(t.Context(), client.TokenFilter{Kind: model.NodeToken})
 	require.NoError(t, err)
 	require.Len(t, identities, 1)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/url"
@@ -90,7 +91,7 @@ func createContext(cmd *cobra.Command, berth *client.Client, asked *client.Token
 	if err != nil {
 		return errors.Join(err, file.Close(), os.Remove(path))
 	}
-	theirs.Token, theirs.NATSURL = token.Secret, withLogin(theirs.NATSURL, nil)
+	theirs.Token, theirs.NATSURL, theirs.CA = token.Secret, withLogin(theirs.NATSURL, nil), certificatesOf(theirs.CA)
 	if err := errors.Join(render.JSON(file, theirs), file.Close()); err != nil {
 		return fmt.Errorf("write the context: %w; revoke the token %s, and make another", err, token.ID)
 	}
@@ -98,6 +99,21 @@ func createContext(cmd *cobra.Command, berth *client.Client, asked *client.Token
 		return render.JSON(cmd.OutOrStdout(), token.Token)
 	}
 	return nil
+}
+
+// certificatesOf returns a context's CA as text, since its file is not on another's machine. A key that is with them stays out.
+func certificatesOf(ca string) string {
+	text, err := os.ReadFile(ca)
+	if err != nil {
+		text = []byte(ca) // the context has loaded, so it is not a path
+	}
+	var certificates []byte
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	return string(certificates)
 }
 
 // withLogin replaces the credentials in a list of NATS URLs. It drops what it cannot read, which may hold a password.
@@ -118,7 +134,8 @@ func newTokenNATSCommand() *cobra.Command {
 		Short: "Make a NATS user and password for a publisher or a subscriber",
 		Long: `Make a login to the broker, for berth.submit and the public streams. It acts as its
 Berth user, with their role. It is printed as a URL if your context has a
-nats_url, and otherwise as USER:PASSWORD.`,
+nats_url, and otherwise as USER:PASSWORD. It hears replies only under its user's
+inbox prefix, which is printed too.`,
 		Example: "  berth token nats --user pipeline --expires 30d -o json",
 	}
 	asked := addTokenFlags(cmd, model.NATSToken, "90d")
@@ -132,6 +149,7 @@ nats_url, and otherwise as USER:PASSWORD.`,
 		if err != nil {
 			return err
 		}
+		notef(cmd, "Its client needs the inbox prefix %s, as in: nats --inbox-prefix %[1]s", token.InboxPrefix)
 		whole := struct {
 			client.IssuedToken
 			URL string `json:"nats_url,omitempty"`

@@ -44,6 +44,8 @@ type IssuedToken struct {
 	Secret string `json:"secret,omitempty"`
 	// NATSUser is the name that goes with a NATS password.
 	NATSUser string `json:"nats_user,omitempty"`
+	// InboxPrefix is what its client must use in place of _INBOX, or it hears no reply.
+	InboxPrefix string `json:"inbox_prefix,omitempty"`
 }
 
 // TokenFilter chooses tokens. What is left out chooses all.

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/events"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -113,7 +114,7 @@ func lifetimeOf(expires string) (*model.Duration, error) {
 func issued(c *cluster.Credential, secret string) client.IssuedToken {
 	token := client.IssuedToken{Token: c.Token(cluster.TimeOf(time.Now())), Secret: secret}
 	if c.Kind == model.NATSToken {
-		token.NATSUser = c.Login()
+		token.NATSUser, token.InboxPrefix = c.Login(), events.ReplyPrefix(c.User)
 	}
 	return token
 }

@@ -36,7 +36,17 @@ Name each host as the others will reach it. With no flags the cluster is for thi
 	flags.IntVar(&layout.Replicas, "replicas", 0, "how many servers keep each stream: 1, 3 or 5 (default: 3 if there are as many)")
 	flags.StringVar(&layout.BrokerDataDir, "broker-data-dir", "nats", "where the NATS servers keep the streams, relative to server.yaml")
 	flags.StringVar(&layout.Admin, "admin", "admin", "the first user's name")
+	allowed := flags.StringSlice("allow", nil, "what tasks may have besides a container under their user's uid: root, processes, host_mounts, privileged")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switches := map[string]*bool{
+			"root": &layout.Allow.Root, "processes": &layout.Allow.Processes, "host_mounts": &layout.Allow.HostMounts, "privileged": &layout.Allow.Privileged,
+		}
+		for _, name := range *allowed {
+			if switches[name] == nil {
+				return usagef("--allow: %q is not one of root, processes, host_mounts and privileged", name)
+			}
+			*switches[name] = true
+		}
 		server, err := setup.Write(*dir, layout)
 		if err == nil {
 			_, err = fmt.Fprint(cmd.OutOrStdout(), nextSteps(*dir, server))
@@ -71,6 +81,9 @@ func nextSteps(dir string, server *config.Server) string {
 4. Use the cluster as %s (context.json, ca.pem):
      BERTH_CONTEXT=%s berth nodes
 `, in(setup.ServerFile), server.JoinTokens[0].Expires.Format(time.RFC3339), in(setup.AgentFile), server.Tokens[0].User, in(setup.ContextFile))
+	if !server.Allow.Root {
+		text.WriteString("5. Before anyone submits a job, give them a uid and a gid:\n     echo '{kind: User, name: alice, role: submitter, uid: 1001, gid: 1001}' | berth apply -f -\n")
+	}
 	return text.String()
 }
 

@@ -28,6 +28,9 @@ func taskFlags() jobFlags {
 				c.Pull = model.PullPolicy(strings.ToLower(text))
 				return nil
 			}),
+		containerFlag("pull-secret", "pull_secret", "name", "the Secret that opens the image's registry",
+			func(c *model.Container, text string) error { c.PullSecret = text; return nil }),
+		pairFlag("secret", "secrets", "NAME=SECRET", "set a variable from a Secret", asText, func(j *model.JobSpec) *map[string]string { return &j.Secrets }),
 		pairFlag("env", "env", "NAME=VALUE", "set a variable", asText, func(j *model.JobSpec) *map[string]string { return &j.Env }),
 		{
 			name: "mount", placeholder: "SOURCE:TARGET[:ro]", usage: "show a path of the node under another path (repeatable)", set: addMount,

@@ -9,6 +9,8 @@ import (
 type Actor struct {
 	User string
 	Role model.Role
+	// Denied is what the operator keeps from everyone's tasks.
+	Denied cluster.Privileges
 }
 
 // Identify returns who a request acts as, unless its credential or its user has ceased to count.
@@ -20,7 +22,7 @@ func Identify(s *cluster.State, request *cluster.Request) (Actor, *cluster.Refus
 	if err != nil {
 		return Actor{}, cluster.Refuse(cluster.Unauthorized, "", "", "%v", err)
 	}
-	return Actor{request.User, role}, nil
+	return Actor{request.User, role, request.Denied}, nil
 }
 
 // Admin reports whether the actor may do anything.

@@ -16,7 +16,8 @@ import (
 func merged(d *model.JobDefinition, job model.JobSpec) model.JobSpec {
 	base := &d.JobSpec
 	job.Definition, job.Name = cluster.DefinitionReference(d), cmp.Or(job.Name, d.Name)
-	job.Env, job.Parameters = byKey(base.Env, job.Env), byKey(base.Parameters, job.Parameters)
+	job.Env, job.Secrets = byKey(without(base.Env, job.Secrets), job.Env), byKey(without(base.Secrets, job.Env), job.Secrets)
+	job.Parameters = byKey(base.Parameters, job.Parameters)
 	job.Labels, job.Consumables = byKey(base.Labels, job.Labels), byKey(base.Consumables, job.Consumables)
 	job.Resources = byField(base.Resources, job.Resources)
 	if job.Command == nil {
@@ -63,6 +64,15 @@ func byKey[M ~map[string]V, V any](base, over M) M {
 	return both
 }
 
+// without lets a job set from a secret what its definition sets in the open, and the reverse.
+func without(variables, others map[string]string) map[string]string {
+	if len(others) > 0 {
+		variables = maps.Clone(variables)
+		maps.DeleteFunc(variables, func(name, _ string) bool { _, taken := others[name]; return taken })
+	}
+	return variables
+}
+
 func byField(base, over *model.Resources) *model.Resources {
 	if base == nil || over == nil {
 		return cmp.Or(over, base)
@@ -84,6 +94,7 @@ func containerByField(base, over *model.Container) *model.Container {
 		return cmp.Or(over, base)
 	}
 	both := model.Container{Entrypoint: over.Entrypoint, User: cmp.Or(over.User, base.User), SharedMemory: cmp.Or(over.SharedMemory, base.SharedMemory), Pull: cmp.Or(over.Pull, base.Pull)}
+	both.PullSecret, both.Privileged = cmp.Or(over.PullSecret, base.PullSecret), cmp.Or(over.Privileged, base.Privileged)
 	if both.Entrypoint == nil {
 		both.Entrypoint = base.Entrypoint
 	}

@@ -17,9 +17,11 @@ func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 	if kind == model.KindQueue && name == model.DefaultQueue || kind == model.KindPool && name == model.DefaultPool {
 		return cluster.Refuse(cluster.InUse, "", "apply it again to change it", "the %s %q always exists", noun, name)
 	}
+	// Nobody can keep another from withdrawing a secret.
+	counts := func(user string) bool { return kind != model.KindSecret || user == s.Secrets[name].Owner }
 	for _, other := range model.StoredKinds() {
 		for _, r := range s.Resources(other) {
-			if _, user := r.Identity(); names(s, r, kind, name) {
+			if _, user := r.Identity(); names(s, r, kind, name) && counts(OwnerOf(r)) {
 				return cluster.Refuse(cluster.InUse, "", "change or delete that first", "the %s %q uses the %s %q", nounOf(other), user, noun, name)
 			}
 		}
@@ -36,7 +38,7 @@ func Deletion(s *cluster.State, kind, name string) *cluster.Refusal {
 	}
 	live, first := 0, cluster.JobID(0)
 	s.Jobs.Reverse(func(id cluster.JobID, j *cluster.Job) bool {
-		if j.Parent == nil && !j.State.Finished() && uses(j.Spec, kind, name) {
+		if j.Parent == nil && !j.State.Finished() && uses(j.Spec, kind, name) && counts(j.User) {
 			live, first = live+1, id
 		}
 		return true
@@ -71,6 +73,8 @@ func uses(spec *model.JobSpec, kind, name string) bool {
 	switch kind {
 	case model.KindQueue:
 		return spec.Queue == name
+	case model.KindSecret:
+		return namesSecret(spec, name)
 	case model.KindConsumable:
 		_, wanted := spec.Consumables[name]
 		return wanted

@@ -68,7 +68,11 @@ func admitJob(s *cluster.State, now cluster.Time, who Actor, spec model.JobSpec)
 	spec.Command = substituted(&ps, spec.Command, spec.Parameters)
 	whole := spec
 	whole.Definition = ""
-	ps = append(whole.Validate(), ps...)
+	if ps = append(whole.Validate(), ps...); len(ps) == 0 {
+		_, ps = Secrets(s, who.User, &spec)
+	}
+	chooseRunAs(&ps, s, who.User, &spec)
+	checkPrivileges(&ps, who, &spec)
 	if spec.Deadline != nil {
 		spec.Deadline = new(spec.Deadline.From(now.UTC()))
 	}

@@ -76,6 +76,8 @@ func (b *batch) storable(resource model.Resource) model.Resource {
 		return &consumable
 	case *model.Reservation:
 		return timed(b.state, b.now, *r)
+	case *model.Secret:
+		return b.storableSecret(r)
 	case *model.JobDefinition:
 		definition := *r
 		definition.Kind, definition.JobSpec.Name, definition.Revision = "", "", b.state.NextRevision(r.Name)
@@ -116,6 +118,8 @@ func (b *batch) check(ps *model.Problems, resource model.Resource) {
 			ps.Add("meter", "make a policy with another name", "the policy %q has jobs or history in %s, which cannot be converted", r.Name, meter)
 		}
 		b.checkServicesKeepBudgets(ps, r)
+	case *model.Secret:
+		checkSecret(ps, r)
 	case *model.Service:
 		b.checkService(ps, r)
 	case *model.User:

@@ -58,13 +58,15 @@ func OwnerOf(resource model.Resource) string {
 		return r.Owner
 	case *model.JobDefinition:
 		return r.Owner
+	case *model.Secret:
+		return r.Owner
 	}
 	return ""
 }
 
 func mayChangeResource(s *cluster.State, who Actor, kind, name string) *cluster.Refusal {
 	what := fmt.Sprintf("the %s %q", nounOf(kind), name)
-	if kind != model.KindService && kind != model.KindJobDefinition {
+	if kind != model.KindService && kind != model.KindJobDefinition && kind != model.KindSecret {
 		return who.Needs(model.Admin, "change "+what)
 	}
 	if stored := s.Resource(kind, name); stored != nil {
@@ -94,7 +96,7 @@ func mayApply(s *cluster.State, who Actor, resource model.Resource) *cluster.Ref
 	return nil
 }
 
-// owner is who a service or a job definition would belong to.
+// owner is who a service, a job definition or a secret would belong to.
 func (b *batch) owner(given model.Resource) string {
 	return cmp.Or(OwnerOf(given), OwnerOf(b.state.Resource(given.Identity())), b.who.User)
 }

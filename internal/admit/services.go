@@ -11,13 +11,13 @@ import (
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
-// configured is a state with no nodes or jobs, and with the queues, policies and consumables as they would be after the batch.
+// configured is a state with no nodes or jobs, and with the resources that a job may name as they would be after the batch.
 func (b *batch) configured() *cluster.State {
 	if b.after != nil {
 		return b.after
 	}
 	b.after = cluster.New()
-	for _, kind := range []string{model.KindSettings, model.KindPolicy, model.KindQueue, model.KindConsumable} {
+	for _, kind := range []string{model.KindSettings, model.KindSecret, model.KindPolicy, model.KindQueue, model.KindConsumable} {
 		resources := b.state.Resources(kind)
 		for _, key := range slices.SortedFunc(maps.Keys(b.given), func(a, b [2]string) int { return cmp.Compare(a[1], b[1]) }) {
 			if given := b.given[key][0]; key[0] == kind && len(given.Validate()) == 0 {
@@ -38,10 +38,10 @@ func (b *batch) admitCopy(service *model.Service) (Job, model.Problems) {
 	if owner := b.find(model.KindUser, service.Owner); owner != nil && after.Access().User(service.Owner) == nil {
 		_ = after.Apply(cluster.Record{Event: &cluster.ResourceApplied{Resource: model.Object{Resource: owner}}}) // it refuses no user
 	}
-	return admitJob(after, b.now, Actor{service.Owner, b.who.Role}, *service.Job())
+	return admitJob(after, b.now, Actor{service.Owner, b.who.Role, b.who.Denied}, *service.Job())
 }
 
-// completeService fills in the defaults, the budget and the revision.
+// completeService fills in the defaults, the budget, the uid and the revision.
 func (b *batch) completeService(given *model.Service) *model.Service {
 	stored, service := b.state.Service(given.Name), *given
 	if stored != nil {
@@ -49,7 +49,7 @@ func (b *batch) completeService(given *model.Service) *model.Service {
 	}
 	service.Status, service.Queue, service.Owner = nil, cmp.Or(service.Queue, model.DefaultQueue), b.owner(given)
 	job, _ := b.admitCopy(&service)
-	service.Budget = job.Spec.Budget
+	service.Budget, service.Container, service.RunAs = job.Spec.Budget, job.Spec.Container, cmp.Or(service.RunAs, job.Spec.RunAs)
 	service.Revision = stored.RevisionFor(&service.CopySpec, job.Policy)
 	return service.WithDefaults()
 }

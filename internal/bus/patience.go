@@ -42,6 +42,11 @@ func (c *Conn) rideOut(ctx context.Context, try func(context.Context) error) err
 	}
 }
 
+// Store publishes to a stream that takes a repeat for the same, and rides out an election.
+func (c *Conn) Store(ctx context.Context, subject string, data []byte) error {
+	return c.rideOut(ctx, func(ctx context.Context) error { return c.publish(ctx, &nats.Msg{Subject: subject, Data: data}) })
+}
+
 func passing(err error) bool {
 	const clusterUnavailable, notLeader, streamOffline, sameIDInFlight = 10008, 10009, 10118, 10158
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {

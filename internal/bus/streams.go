@@ -19,6 +19,9 @@ const (
 	// TailStream has the end of each finished task's output, on subjects that start with TailPrefix.
 	TailStream = "BERTH_TAILS"
 	TailPrefix = "berth.tail."
+	// SecretStream has the encrypted values of secrets, on subjects that start with SecretPrefix.
+	SecretStream = "BERTH_SECRETS"
+	SecretPrefix = "berth.sealed."
 
 	inboxSubjects = "berth.inbox.>"
 	logSubject    = "berth.log"
@@ -50,6 +53,7 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
 		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{archivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
 		jetstream.StreamConfig{Name: ChildrenStream, Subjects: []string{childPrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
+		jetstream.StreamConfig{Name: SecretStream, Subjects: []string{SecretPrefix + "*"}, MaxMsgsPerSubject: 1},
 		// A tail is only a copy, and a sync for each would compete with those of the inbox and the log.
 		jetstream.StreamConfig{Name: TailStream, Subjects: []string{TailPrefix + ">"}, MaxAge: archiveRetention, MaxBytes: tailBytes, MaxMsgsPerSubject: 1, PersistMode: jetstream.AsyncPersistMode},
 	)
@@ -72,7 +76,7 @@ func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) er
 			// A replicated stream cannot opt out of syncs, and has less need to: it shares one among many writes.
 			config.PersistMode = jetstream.DefaultPersistMode
 		}
-		config.Storage, config.DenyDelete, config.DenyPurge = jetstream.FileStorage, true, true
+		config.Storage, config.DenyDelete, config.DenyPurge = jetstream.FileStorage, config.Name != SecretStream, true
 		err := c.retryUnlessUnfit(ctx, "create the stream "+config.Name, func() error { return c.ensureOnce(ctx, config) })
 		if err != nil {
 			return err

@@ -44,6 +44,11 @@ func (e *ResourceApplied) apply(s *State, by string) error {
 		s.Settings = r.WithDefaults()
 	case *model.User:
 		s.setUser(r)
+	case *model.Secret:
+		if r.Sealed == nil {
+			return fmt.Errorf("the secret %s has no value", r.Name)
+		}
+		s.Secrets[r.Name] = r
 	case *model.Queue:
 		s.Queues[r.Name] = r
 		s.setQuotas(r.Name, r.Quotas)
@@ -119,6 +124,8 @@ func (e *ResourceDeleted) apply(s *State, _ string) error {
 		s.Settings = (&model.Settings{}).WithDefaults()
 	case model.KindUser:
 		s.removeUser(e.Name)
+	case model.KindSecret:
+		delete(s.Secrets, e.Name)
 	case model.KindQueue:
 		delete(s.Queues, e.Name)
 		s.setQuotas(e.Name, nil)

@@ -18,6 +18,8 @@ type Request struct {
 	Credential string `json:"credential,omitempty"`
 	// Bootstrap is the role that server.yaml gives the user, if that is what let them in. A stored User overrides it.
 	Bootstrap model.Role `json:"bootstrap,omitempty"`
+	// Denied is what the intake that took the request keeps from tasks.
+	Denied Privileges `json:"denied,omitempty"`
 	// Key is the hash of the user and their idempotency key. A request whose key is known does nothing.
 	Key Hash `json:"key,omitzero"`
 	// Digest is the hash of the content. A known key with another digest is refused.

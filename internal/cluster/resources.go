@@ -14,6 +14,8 @@ func (s *State) Resources(kind string) []model.Resource {
 		return []model.Resource{s.Settings}
 	case model.KindUser:
 		return byName(s.access.users, func(u *model.User) model.Resource { return u })
+	case model.KindSecret:
+		return byName(s.Secrets, func(v *model.Secret) model.Resource { return v })
 	case model.KindQueue:
 		return byName(s.Queues, func(q *model.Queue) model.Resource { return q })
 	case model.KindPolicy:

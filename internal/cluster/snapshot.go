@@ -130,6 +130,7 @@ func (c *stateCoder) state() {
 	c.undebited()
 	c.keys()
 	c.Record(c.access)
+	c.Record(c.secrets)
 }
 
 func (c *stateCoder) counters() {

@@ -157,3 +157,7 @@ func (c *stateCoder) revisionRef(revision **Revision) {
 		fields.Bool(c.Coder, &r.Served, &r.Rejected)
 	})
 }
+
+func (c *stateCoder) secrets() {
+	fields.Map(c.Coder, &c.s.Secrets, func(secret **model.Secret) { fields.JSON(c.Coder, secret) })
+}

@@ -34,6 +34,8 @@ type State struct {
 	Pools         map[string]*Pool
 	Consumables   map[string]*Consumable
 	Reservations  map[string]*Reservation
+	// Secrets have no values, and each has Sealed.
+	Secrets map[string]*model.Secret
 	// Instances has those of every pool, by name.
 	Instances map[string]*Instance
 
@@ -101,6 +103,7 @@ func New() *State {
 		Pools:         map[string]*Pool{},
 		Consumables:   map[string]*Consumable{},
 		Reservations:  map[string]*Reservation{},
+		Secrets:       map[string]*model.Secret{},
 		Instances:     map[string]*Instance{},
 		quotas:        map[quotaKey]*Limit{},
 		definitions:   map[string]revisions{},

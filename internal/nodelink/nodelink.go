@@ -87,8 +87,13 @@ type Task struct {
 	ID      cluster.TaskID    `json:"id"`
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env,omitempty"`
-	Workdir string            `json:"workdir,omitempty"`
-	Mounts  []model.Mount     `json:"mounts,omitempty"`
+	// HasSecrets means that the agent must ask for them before it starts the task. It then puts them in Secrets.
+	HasSecrets bool     `json:"has_secrets,omitempty"`
+	Secrets    *Secrets `json:"-"`
+	// RunAs is nil for the agent's own user, or the image's.
+	RunAs   *model.UnixID `json:"run_as,omitempty"`
+	Workdir string        `json:"workdir,omitempty"`
+	Mounts  []model.Mount `json:"mounts,omitempty"`
 	// Image is empty for a plain process.
 	Image     string           `json:"image,omitempty"`
 	Container *model.Container `json:"container,omitempty"`

@@ -124,11 +124,12 @@ func order(task *cluster.Task) nodelink.Task {
 	a := task.Attempt
 	spec := a.Job.Spec
 	t := nodelink.Task{
-		ID: task.ID, Command: spec.Command, Env: spec.Env, Workdir: spec.Workdir, Mounts: spec.Mounts,
+		ID: task.ID, Command: spec.Command, Env: spec.Env, RunAs: spec.RunAs, Workdir: spec.Workdir, Mounts: spec.Mounts,
 		MainAddress: a.Tasks[0].Host.Address, MainPort: a.Port,
 		Nodes: len(a.Tasks), Slot: task.Slot, Grace: a.Job.Grace, Started: task.Started != 0,
 		Image: spec.Image, Container: spec.Container, Shared: a.Job.Shape.Options[a.Selection.Preference-1].Shared(), Use: task.Use,
 	}
+	t.HasSecrets = len(spec.Secrets) > 0 || spec.Container != nil && spec.Container.PullSecret != ""
 	resources := spec.Resources
 	if len(spec.Preferences) > 0 {
 		resources = cmp.Or(spec.Preferences[a.Selection.Preference-1].Resources, resources)

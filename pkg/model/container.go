@@ -15,7 +15,14 @@ type Container struct {
 	SharedMemory Size `json:"shared_memory,omitempty"`
 	// Pull is PullMissing by default.
 	Pull PullPolicy `json:"pull,omitempty"`
+	// PullSecret names the Secret that opens the image's registry.
+	PullSecret string `json:"pull_secret,omitempty"`
+	// Privileged gives the container all of the node's devices and capabilities.
+	Privileged *bool `json:"privileged,omitempty"`
 }
+
+// IsPrivileged may be asked of nil.
+func (c *Container) IsPrivileged() bool { return c != nil && c.Privileged != nil && *c.Privileged }
 
 // PullPolicy says when an image is fetched from its registry.
 type PullPolicy string
@@ -54,6 +61,9 @@ func (j *JobSpec) checkContainer(ps *Problems) {
 	}
 	if c.User != "" && !containerUser.matches(c.User) {
 		ps.Add("container.user", "give a name or a uid, and optionally a group, as in 1000:1000", "%q is not a user", c.User)
+	}
+	if c.PullSecret != "" {
+		ps.checkDottedName("container.pull_secret", c.PullSecret)
 	}
 	ps.checkSize("container.shared_memory", c.SharedMemory)
 	if c.Pull != "" && c.Pull != PullMissing && c.Pull != PullAlways && c.Pull != PullNever {

@@ -26,6 +26,9 @@ func (d *JobDefinition) Validate() Problems {
 	if len(d.DependsOn) > 0 {
 		ps.Add("depends_on", "give it when the job is submitted", "a definition cannot depend on a job")
 	}
+	if d.RunAs != nil {
+		ps.Add("run_as", "remove it", "a job runs as whoever submits it")
+	}
 	partial := d.JobSpec
 	partial.Definition, partial.DependsOn = "any", nil
 	return append(ps, partial.Validate()...)

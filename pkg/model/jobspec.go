@@ -38,6 +38,10 @@ type JobSpec struct {
 	// Command is the program and its arguments. It never meets a shell. With an image it is the image's own by default.
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+	// Secrets sets each variable from the Secret of that name.
+	Secrets map[string]string `json:"secrets,omitempty"`
+	// RunAs is filled in from the job's User. Nobody can give another.
+	RunAs *UnixID `json:"run_as,omitempty"`
 	// Workdir is an absolute path on the node, or in the container.
 	Workdir string  `json:"workdir,omitempty"`
 	Mounts  []Mount `json:"mounts,omitempty"`

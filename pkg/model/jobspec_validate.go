@@ -35,6 +35,7 @@ func (j *JobSpec) Validate() Problems {
 		ps.Add("type", "use training or processing", "%q is not a job type", j.Type)
 	}
 	j.checkTask(&ps)
+	j.checkSecrets(&ps)
 	j.checkContainer(&ps)
 	j.Resources.check(&ps, "resources", j.Definition == "")
 	j.checkCounts(&ps)
@@ -73,11 +74,7 @@ func (j *JobSpec) checkTask(ps *Problems) {
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
 		size += len(name) + len(j.Env[name]) + 2
 		ps.checkText("env."+name, j.Env[name])
-		if name == "" || strings.ContainsAny(name, "=\x00") {
-			ps.Add("env."+name, "a name is not empty and has no = in it", "%q cannot name a variable", name)
-		} else if setByBerth(name) {
-			ps.Add("env."+name, "remove it; ask for GPUs under resources", "Berth sets %s for each task", name)
-		}
+		ps.checkVariable("env."+name, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.Parameters)) {
 		size += len(name) + len(j.Parameters[name]) + 2

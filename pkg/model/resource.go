@@ -20,6 +20,7 @@ const (
 	KindReservation   = "Reservation"
 	KindService       = "Service"
 	KindUser          = "User"
+	KindSecret        = "Secret"
 )
 
 // Resource is a named piece of configuration: a pointer to one of StoredKinds, or a *Fleet.
@@ -32,12 +33,12 @@ type Resource interface {
 
 // StoredKinds lists the kinds of resource that a cluster stores, each before those that may name it.
 func StoredKinds() []string {
-	return []string{KindSettings, KindUser, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition, KindService}
+	return []string{KindSettings, KindUser, KindSecret, KindInstanceType, KindPool, KindPolicy, KindQueue, KindConsumable, KindReservation, KindJobDefinition, KindService}
 }
 
 // NewResource returns an empty resource of the kind, in any letter case, or nil if there is no such kind.
 func NewResource(kind string) Resource {
-	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Service{}, &User{}, &Fleet{}} {
+	for _, empty := range []Resource{&Queue{}, &Policy{}, &InstanceType{}, &Settings{}, &Pool{}, &JobDefinition{}, &Consumable{}, &Reservation{}, &Service{}, &User{}, &Secret{}, &Fleet{}} {
 		if known, _ := empty.Identity(); strings.EqualFold(known, kind) {
 			return empty
 		}

@@ -40,6 +40,8 @@ type CopySpec struct {
 	Container *Container        `json:"container,omitempty"`
 	Command   []string          `json:"command,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
+	Secrets   map[string]string `json:"secrets,omitempty"`
+	RunAs     *UnixID           `json:"run_as,omitempty"`
 	Workdir   string            `json:"workdir,omitempty"`
 	Mounts    []Mount           `json:"mounts,omitempty"`
 
@@ -135,7 +137,7 @@ func (p *Probe) WithDefaults() *Probe {
 // Job is the job that runs one copy.
 func (c *CopySpec) Job() *JobSpec {
 	return &JobSpec{
-		Labels: c.Labels, Image: c.Image, Container: c.Container, Command: c.Command, Env: c.Env, Workdir: c.Workdir, Mounts: c.Mounts,
+		Labels: c.Labels, Image: c.Image, Container: c.Container, Command: c.Command, Env: c.Env, Secrets: c.Secrets, RunAs: c.RunAs, Workdir: c.Workdir, Mounts: c.Mounts,
 		Preferences: c.Preferences, Resources: c.Resources, Requires: c.Requires, Consumables: c.Consumables,
 		Queue: cmp.Or(c.Queue, DefaultQueue), Budget: c.Budget, Grace: c.Grace,
 	}
@@ -147,8 +149,11 @@ func (s *Service) Validate() Problems {
 	ps.checkName("name", s.Name)
 	ps = append(ps, s.Job().Validate()...)
 	for _, name := range []string{"PORT", "BERTH_SERVICE", "BERTH_REVISION", "BERTH_ZONE"} {
+		const hint, message = "remove it; the server must listen on $PORT", "Berth sets %s for each copy"
 		if _, set := s.Env[name]; set {
-			ps.Add("env."+name, "remove it; the server must listen on $PORT", "Berth sets %s for each copy", name)
+			ps.Add("env."+name, hint, message, name)
+		} else if _, set := s.Secrets[name]; set {
+			ps.Add("secrets."+name, hint, message, name)
 		}
 	}
 	for i, p := range s.Preferences {

@@ -42,6 +42,15 @@ type User struct {
 	Budgets []string `json:"budgets,omitempty"`
 }
 
+// UnixID is who a task runs as.
+type UnixID struct {
+	UID int64 `json:"uid"`
+	GID int64 `json:"gid"`
+}
+
+// String gives uid:gid.
+func (id UnixID) String() string { return fmt.Sprintf("%d:%d", id.UID, id.GID) }
+
 // Identity implements Resource.
 func (u *User) Identity() (kind, name string) { return KindUser, u.Name }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/graceful"
 	"github.com/berth-scheduler/berth/internal/health"
+	"github.com/berth-scheduler/berth/internal/vault"
 	"github.com/berth-scheduler/berth/pkg/events"
 )
 
@@ -46,6 +47,9 @@ type Config struct {
 	RateLimit RateLimit
 	// JoinTokens are stored in the log if it lacks them, and they have not expired.
 	JoinTokens []cluster.Credential
+	Allow      Allow
+	// SecretKeys are in base64. The first encrypts.
+	SecretKeys vault.Keys
 	// ConfirmWait is how long a stored request waits for the matcher's answer. It is 15s by default.
 	ConfirmWait time.Duration
 	Log         zerolog.Logger
@@ -65,6 +69,7 @@ type server struct {
 	proposer          *bus.Proposer
 	archive, children jetstream.Stream
 	state             *mirror
+	vault             *vault.Vault
 }
 
 // Run serves until ctx ends, and then returns nil.
@@ -152,6 +157,7 @@ func (s *server) follow(ctx context.Context, group *errgroup.Group) (err error) 
 	if err := bus.Retry(ctx, s.Log, "subscribe to "+events.SubmitSubject, s.internal.NATS.Flush); err != nil {
 		return err
 	}
+	group.Go(func() error { return s.sweepSecrets(ctx) })
 	close(s.ready)
 	s.Log.Debug().Stringer("address", s.Listener.Addr()).Msg("taking requests")
 	if s.Ready != nil {
@@ -208,6 +214,9 @@ func (s *server) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s.proposer, s.state = s.internal.RequestProposer(), newMirror(s.internal.Replica(), s.gate, s.internal.Gate())
+	if s.vault, err = vault.Open(ctx, s.internal, s.SecretKeys); err != nil {
+		return err
+	}
 	return bus.Retry(ctx, s.Log, "open the archive", func() (err error) {
 		if s.archive, err = s.internal.JS.Stream(ctx, bus.ArchiveStream); err == nil {
 			s.children, err = s.internal.JS.Stream(ctx, bus.ChildrenStream)

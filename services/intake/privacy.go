@@ -31,6 +31,8 @@ func shownJobs(ctx context.Context, jobs ...model.Job) []model.Job {
 // shownResource returns what the caller may see of a resource.
 func shownResource(ctx context.Context, resource model.Resource) model.Resource {
 	switch r := resource.(type) {
+	case *model.Secret:
+		return r.Shown()
 	case *model.Service:
 		shown := *r
 		shown.Env = envFor(callerOf(ctx).actor(), r.Owner, r.Env)

@@ -55,9 +55,14 @@ func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]mod
 	if err != nil {
 		return nil, err
 	}
+	secrets, err := s.seal(callerOf(ctx).User, objects)
+	if err != nil {
+		return nil, err
+	}
 	warnings := map[string][]string{}
 	w := &write{
 		proposal: &cluster.ApplyResources{Resources: objects},
+		prepare:  secrets.store,
 		check: func(state *cluster.State, who admit.Actor) *cluster.Refusal {
 			_, refusal := admit.Resources(state, now(state), who, objects)
 			return refusal
@@ -70,7 +75,10 @@ func (s *server) applyResources(ctx context.Context, _ *struct{}) (*result[[]mod
 			}
 		},
 	}
-	if err := s.change(ctx, w, refused); err != nil {
+	if err = s.change(ctx, w, refused); w.isAnswered() {
+		s.removeUnused(ctx, secrets.entries)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if !w.receipt.Duplicate {
@@ -124,6 +132,9 @@ func (s *server) deleteResource(ctx context.Context, in *resourceInput) (*struct
 	kind, err := storedKind(in.Kind)
 	if err != nil {
 		return nil, err
+	}
+	if kind == model.KindSecret {
+		defer s.removeUnused(ctx, s.entriesOf(in.Name))
 	}
 	return nil, s.change(ctx, &write{
 		proposal: &cluster.DeleteResource{Kind: kind, Name: in.Name},

@@ -58,6 +58,7 @@ func (s *site) start(address string, confirmWait time.Duration) {
 	go func() {
 		ended <- intake.Run(ctx, intake.Config{
 			NATS: s.broker.Service(), PublicNATS: s.broker.Public(), Listener: listener, Tokens: tokens,
+			Allow:       intake.Allow{Root: true, Processes: true, HostMounts: true},
 			ConfirmWait: confirmWait, Log: zerolog.Nop(), Ready: func() { close(ready) },
 		})
 	}()

@@ -159,7 +159,7 @@ func (s *server) rehearse(ctx context.Context, specs []*model.JobSpec, refuse fu
 	s.state.peek(func(state *cluster.State) {
 		var jobs []admit.Job
 		view := viewOf(state)
-		jobs, refusal = admit.Jobs(state, now(state), admit.Actor{User: user, Role: callerOf(ctx).actor().Role}, specs, past)
+		jobs, refusal = admit.Jobs(state, now(state), admit.Actor{User: user, Role: callerOf(ctx).actor().Role, Denied: s.Allow.denied()}, specs, past)
 		for i, job := range jobs {
 			runs = append(runs, client.DryRun{
 				Explanation: view.DryRun(user, job, jobs[:i]), Warnings: warningsOf(view, state.Draft(user, job.Spec, job.Policy, now(state))),

@@ -57,7 +57,7 @@ func (s *server) carryOut(ctx context.Context, w *write) error {
 // it enlists for the matcher's answer, and the caller must then confirm or forget it.
 func (s *server) admit(ctx context.Context, w *write) error {
 	request := w.proposal.Header()
-	request.ID, w.answered = rand.Text(), make(chan struct{})
+	request.ID, request.Denied, w.answered = rand.Text(), s.Allow.denied(), make(chan struct{})
 	if w.prepare != nil {
 		if err := w.prepare(ctx); err != nil {
 			return err

@@ -164,6 +164,8 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 		case *model.JobDefinition:
 			bare := *r
 			bare.Env, shown.Resource = nil, &bare
+		case *model.Secret:
+			shown.Resource = r.Shown()
 		case *model.Service:
 			bare := *r
 			bare.Env, shown.Resource = nil, &bare

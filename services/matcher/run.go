@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/vault"
 )
 
 // roundProposals bounds what one round takes from the inbox, so that a backlog cannot delay heartbeats for long.
@@ -23,7 +24,9 @@ const roundProposals = 2000
 type Config struct {
 	// NATS is the broker's internal account.
 	NATS bus.Target
-	Log  zerolog.Logger
+	// SecretKeys open the secrets that tasks are given.
+	SecretKeys vault.Keys
+	Log        zerolog.Logger
 }
 
 // Run follows the log as a standby, and writes it whenever it has the lease. It returns nil when ctx ends.
@@ -36,7 +39,7 @@ func Run(ctx context.Context, config Config) error {
 		group.Go(func() error { return conn.RelayNodes(ctx) })
 		group.Go(func() error {
 			for {
-				err := standByThenLead(ctx, conn, gate, openGate)
+				err := standByThenLead(ctx, conn, config.SecretKeys, gate, openGate)
 				if errors.Is(err, bus.ErrFenced) {
 					config.Log.Warn().Err(err).Msg("standing by")
 				} else if err != nil {
@@ -53,7 +56,7 @@ func Run(ctx context.Context, config Config) error {
 }
 
 // standByThenLead starts from an empty state, since a leader's may hold a round that was never stored.
-func standByThenLead(ctx context.Context, conn *bus.Conn, gate *bus.Gate, openGate func()) error {
+func standByThenLead(ctx context.Context, conn *bus.Conn, keys vault.Keys, gate *bus.Gate, openGate func()) error {
 	name := rand.Text()
 	replica := conn.Replica()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -74,7 +77,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn, gate *bus.Gate, openGa
 		<-followed
 		state, sequence := replica.Detach()
 		l := &leader{conn: conn, gate: gate, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
-		return l.lead(ctx, name)
+		return l.lead(ctx, name, keys)
 	}
 	err := replica.WarmUp(ctx)
 	if err == nil {
@@ -89,16 +92,21 @@ func standByThenLead(ctx context.Context, conn *bus.Conn, gate *bus.Gate, openGa
 
 // leader is the shell around the core: it reads, calls the core, stores, and only then acts.
 type leader struct {
-	conn  *bus.Conn
-	gate  *bus.Gate
-	state *cluster.State
-	core  *Core
-	log   *bus.LogWriter
-	nodes *nodeLinks
-	alarm *time.Timer
+	conn    *bus.Conn
+	gate    *bus.Gate
+	state   *cluster.State
+	core    *Core
+	log     *bus.LogWriter
+	nodes   *nodeLinks
+	secrets *secretDesk
+	alarm   *time.Timer
 }
 
-func (l *leader) lead(ctx context.Context, name string) (err error) {
+func (l *leader) lead(ctx context.Context, name string, keys vault.Keys) (err error) {
+	if l.secrets, err = openSecretDesk(ctx, l.conn, keys); err != nil {
+		return err
+	}
+	defer l.secrets.close()
 	if l.nodes, err = listenToNodes(l.conn, l.state); err != nil {
 		return err
 	}
@@ -158,6 +166,8 @@ func (l *leader) await(ctx context.Context, deliveries <-chan bus.Delivery) (Inp
 			if silent := l.nodes.silent(bus.FailedRenewals(ctx)); len(silent) > 0 {
 				return Input{Silent: silent}, nil
 			}
+		case msg := <-l.secrets.requests:
+			l.secrets.serve(ctx, l.state, msg)
 		case <-l.alarm.C:
 			return Input{}, nil
 		case first := <-deliveries:

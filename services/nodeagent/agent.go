@@ -200,6 +200,7 @@ func (a *agent) serve(ctx context.Context, config Config) error {
 		}
 		n.gpus.connect(conn.NATS)
 		workers.Go(func() { n.probeCopies(ctx) })
+		workers.Go(func() { n.fetchSecrets(ctx, conn.NATS) })
 		workers.Go(func() { n.sendHeartbeats(ctx, conn.NATS) })
 		workers.Go(func() { n.sendReports(ctx, conn.NodeProposer(name)) })
 	}

@@ -41,6 +41,9 @@ func (a *agent) containerOptions(ordered *nodelink.Task) *docker.Options {
 	if ordered.Container != nil {
 		options.Container = *ordered.Container
 	}
+	if ordered.Secrets != nil {
+		options.Login = ordered.Secrets.Login
+	}
 	// It costs nothing until it is used, and then counts as the task's memory.
 	var system unix.Sysinfo_t
 	_ = unix.Sysinfo(&system)

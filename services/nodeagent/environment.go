@@ -4,6 +4,7 @@ package nodeagent
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,9 @@ import (
 
 // inheritedVariables, and LC_*, are all that a task gets of the agent's environment, which may hold credentials.
 var inheritedVariables = []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ", "TMPDIR", "LD_LIBRARY_PATH"}
+
+// personalVariables are those of them that are wrong for another user.
+var personalVariables = []string{"HOME", "USER", "LOGNAME", "SHELL", "TMPDIR"}
 
 func baseEnvironment(environ []string) map[string]string {
 	base := map[string]string{}
@@ -42,8 +46,16 @@ func taskEnvironment(base map[string]string, node model.NodeSpec, task *nodelink
 		// In a container the paths and names of the host mean nothing.
 		maps.Copy(env, base)
 	}
+	if id := task.RunAs; id != nil && id.UID != int64(os.Geteuid()) {
+		maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(personalVariables, name) })
+	}
 	maps.Copy(env, torch)
 	maps.Copy(env, task.Env)
+	if task.Secrets != nil {
+		for name, value := range task.Secrets.Env {
+			env[name] = string(value)
+		}
+	}
 	env["BERTH_JOB_ID"] = task.ID.Job.String()
 	env["BERTH_ATTEMPT"] = strconv.Itoa(task.ID.Number)
 	env["BERTH_NODE"] = node.Name

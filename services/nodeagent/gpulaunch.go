@@ -182,7 +182,7 @@ func (l *launch) startShared() {
 	}
 	defer card.release()
 	ready, err := l.readyDaemon(card)
-	user, shutOut := containerUser(&l.order)
+	user, shutOut := taskUser(&l.order)
 	shutOut = shutOut && ready && !card.daemon.Multiuser()
 
 	l.n.mu.Lock()
@@ -193,10 +193,9 @@ func (l *launch) startShared() {
 		l.refuseFor(model.ReasonSharingFailed, fmt.Sprintf("MPS cannot be set up on GPU %d of %s: %v", card.index, l.n.spec.Name, err))
 	case !ready || !l.check() || card.broken:
 	case shutOut:
-		const cannotRun = 126
-		message := fmt.Sprintf("MPS on %s serves only uid %d, and the container's user is %s; other users need an agent that is root and a driver with a multiuser server",
+		message := fmt.Sprintf("MPS on %s serves only uid %d, and the task's user is %s; other users need an agent that is root and a driver with a multiuser server",
 			l.n.spec.Name, os.Geteuid(), user)
-		l.refuse(cluster.Exit{Code: cannotRun, StartError: message}, message)
+		l.refuse(cluster.Exit{Code: codeCannotRun, StartError: message}, message)
 	default:
 		nameCards(&l.spec, &l.order, l.slots, false)
 		maps.Copy(l.spec.Env, mps.ClientEnvironment(card.daemon.Pipe(), l.order.Slot.Share.Memory(), l.order.GPUCompute))
@@ -205,15 +204,20 @@ func (l *launch) startShared() {
 	}
 }
 
-// containerUser reports whether the task runs as another user than the agent. An image's own user is taken to be root.
-func containerUser(task *nodelink.Task) (user string, differs bool) {
+// taskUser reports whether the task runs as another user than the agent. An image's own user is taken to be root.
+func taskUser(task *nodelink.Task) (user string, differs bool) {
 	if task.Container != nil {
 		user, _, _ = strings.Cut(task.Container.User, ":")
 	}
-	if user == "" || user == "root" {
+	switch {
+	case user == "" && task.RunAs != nil:
+		user = strconv.FormatInt(task.RunAs.UID, 10)
+	case task.Image == "":
+		return "", false
+	case user == "" || user == "root":
 		user = "0"
 	}
-	return user, task.Image != "" && user != strconv.Itoa(os.Geteuid())
+	return user, user != strconv.Itoa(os.Geteuid())
 }
 
 // nameCards shows a task its cards and no others. Indices are used only where they are sure to be CUDA's.

@@ -174,7 +174,7 @@ func TestOnlyAProcessThatStaysAndWasNeverAClientBypassesMPS(t *testing.T) {
 func TestWhichTasksNeedAMultiuserServer(t *testing.T) {
 	own := strconv.Itoa(os.Geteuid())
 	differs := func(image, user string) bool {
-		_, differs := containerUser(&nodelink.Task{Image: image, Container: &model.Container{User: user}})
+		_, differs := taskUser(&nodelink.Task{Image: image, Container: &model.Container{User: user}})
 		return differs
 	}
 	assert.False(t, differs("", ""))

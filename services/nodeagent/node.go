@@ -63,6 +63,9 @@ type node struct {
 	// copies are the tasks that are probed, and probeNow tells of a new one.
 	copies   map[runner.Key]*probed
 	probeNow chan struct{}
+	// secretless are the tasks whose secrets have not been asked for yet, and askNow tells of a new one.
+	secretless []secretless
+	askNow     chan struct{}
 	// readers wait for a task to be heard of, to start or to end.
 	readers map[cluster.TaskID]map[chan struct{}]bool
 }
@@ -75,6 +78,8 @@ type task struct {
 	// stop is the reason for stopping it, once there is one.
 	stop    *string
 	dropped bool
+	// awaitsSecrets is set while neither the supervisor nor the cards know of it.
+	awaitsSecrets bool
 	// gpus is nil unless orders have given it real cards.
 	gpus *tenancy
 
@@ -89,7 +94,7 @@ func newNode(a *agent, spec model.NodeSpec) *node {
 		agent: a, spec: spec, ownAddress: spec.Address != "", log: a.log.With().Str("node", spec.Name).Logger(),
 		beatNow: make(chan struct{}, 1), reportNow: make(chan struct{}, 1),
 		mark: runner.Mark{Node: spec.Name}, wantsFull: true, beatEvery: defaultHeartbeat,
-		copies: map[runner.Key]*probed{}, probeNow: make(chan struct{}, 1),
+		copies: map[runner.Key]*probed{}, probeNow: make(chan struct{}, 1), askNow: make(chan struct{}, 1),
 		tasks: map[runner.Key]*task{}, readers: map[cluster.TaskID]map[chan struct{}]bool{},
 	}
 }

@@ -176,28 +176,38 @@ func (n *node) obey(ordered *nodelink.Task) {
 		return
 	}
 	t := &task{Status: runner.Status{Key: key}}
-	refuse := func(exit cluster.Exit, reason string) {
-		t.begin = func() { supervisor.Refuse(n.mark, key, exit, reason) }
-	}
 	switch {
 	case ordered.Started:
-		refuse(cluster.Exit{Lost: true}, reasonNoRecord)
+		n.refuse(t, cluster.Exit{Lost: true}, reasonNoRecord)
 	case ordered.Stop:
-		refuse(cluster.Exit{Unstarted: true}, cmp.Or(ordered.StopReason, reasonStopped))
+		n.refuse(t, cluster.Exit{Unstarted: true}, cmp.Or(ordered.StopReason, reasonStopped))
 	case n.mark.Epoch != n.epoch:
-		refuse(cluster.Exit{Lost: true}, reasonCrash)
+		n.refuse(t, cluster.Exit{Lost: true}, reasonCrash)
 	case n.standing == outdated:
 		// It was placed on hardware that is not there. The join makes the matcher take it back.
 		return
-	case n.gpus != nil && len(ordered.Slot.GPUs) > 0:
-		n.gpus.prepareLaunch(t, ordered)
+	case ordered.HasSecrets:
+		n.awaitSecrets(t, ordered)
 	default:
-		spec := n.simulatedSpec(ordered)
-		t.begin = func() { supervisor.Start(n.mark, key, spec) }
+		n.prepareStart(t, ordered)
 	}
 	n.tasks[key] = t
 	n.wakeReaders(ordered.ID)
 	t.begin()
+}
+
+// refuse and prepareStart set the task's begin, and do not call it.
+func (n *node) refuse(t *task, exit cluster.Exit, reason string) {
+	t.begin = func() { n.agent.runner.Refuse(n.mark, t.Key, exit, reason) }
+}
+
+func (n *node) prepareStart(t *task, ordered *nodelink.Task) {
+	if n.gpus != nil && len(ordered.Slot.GPUs) > 0 {
+		n.gpus.prepareLaunch(t, ordered)
+		return
+	}
+	spec := n.simulatedSpec(ordered)
+	t.begin = func() { n.agent.runner.Start(n.mark, t.Key, spec) }
 }
 
 func (n *node) askForFullOrders() {

@@ -17,7 +17,7 @@ const defaultMaxOutput = 256 * model.MiB
 func (n *node) taskSpec(ordered *nodelink.Task) runner.Spec {
 	a := n.agent
 	spec := runner.Spec{
-		Command: ordered.Command, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace),
+		Command: ordered.Command, RunAs: ordered.RunAs, Workdir: ordered.Workdir, Mounts: ordered.Mounts, Grace: time.Duration(ordered.Grace),
 		Limits: a.limits.of(ordered), OutputCap: int64(cmp.Or(a.config.Tasks.MaxOutput, defaultMaxOutput)) << 20,
 	}
 	spec.Env, spec.PortVariables = taskEnvironment(a.baseEnv, n.spec, ordered)

@@ -83,7 +83,7 @@ func (h *gpuHost) inUse(card int) bool {
 // adopt takes what orders say of a task that the node already has, perhaps from an earlier agent.
 func (h *gpuHost) adopt(t *task, task *nodelink.Task) {
 	switch {
-	case h == nil || len(task.Slot.GPUs) == 0:
+	case h == nil || len(task.Slot.GPUs) == 0 || t.awaitsSecrets:
 	case t.gpus == nil:
 		t.gpus = newTenancy(task, launched)
 		h.noteChange(t)

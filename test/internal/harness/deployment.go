@@ -37,7 +37,7 @@ func Deploy(t testing.TB, plan Plan) *Deployment {
 	t.Helper()
 	dir := ScratchDir(t)
 	d := &Deployment{Cluster: &Cluster{t: t, Dir: dir, ContextFile: filepath.Join(dir, "context.json")}}
-	args := append([]string{"init", "--dir", dir}, plan.InitFlags...)
+	args := append([]string{"init", "--dir", dir, "--allow", "root,processes,host_mounts"}, plan.InitFlags...)
 	for i := range plan.Brokers {
 		broker := d.member("nats", i, "server.yaml", "serve", "nats", "--name", fmt.Sprint("nats-", i))
 		broker.Address, broker.RouteAddress = FreeAddress(t), FreeAddress(t)

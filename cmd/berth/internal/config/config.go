@@ -4,22 +4,19 @@ package config
 import (
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/vault"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/intake"
 )
 
 // DefaultGatewayListen is where the gateway to services is, unless it is told otherwise.
 const DefaultGatewayListen = "127.0.0.1:7471"
-
-// SecretKeyBytes is the length of each of secret_keys.
-const SecretKeyBytes = 32
 
 // Server is server.yaml.
 type Server struct {
@@ -38,12 +35,13 @@ type Server struct {
 	GatewayListen string      `json:"gateway_listen,omitempty"`
 	Tokens        []Token     `json:"tokens"`
 	JoinTokens    []JoinToken `json:"join_tokens,omitempty"`
-	// SecretKeys encrypt secrets. Each is in base64.
-	SecretKeys []string `json:"secret_keys,omitempty"`
 	// Broker is needed only by berth serve nats.
 	Broker *Broker `json:"broker,omitempty"`
 	// RateLimit is intake's.
 	RateLimit intake.RateLimit `json:"rate_limit,omitzero"`
+	Allow     intake.Allow     `json:"allow"`
+	// SecretKeys are needed only by intake and the matcher.
+	SecretKeys vault.Keys `json:"secret_keys,omitempty"`
 	// GatewayGrace is how long the gateway's requests may go on at a shutdown.
 	GatewayGrace model.Duration `json:"gateway_grace,omitempty"`
 	// Provider is needed only by the scaler.
@@ -77,11 +75,6 @@ func (s *Server) Validate() model.Problems {
 	for i, token := range s.JoinTokens {
 		ps = append(ps, token.validate().Under(fmt.Sprintf("join_tokens[%d]", i))...)
 	}
-	for i, text := range s.SecretKeys {
-		if key, err := base64.StdEncoding.DecodeString(text); err != nil || len(key) != SecretKeyBytes {
-			ps.Add(fmt.Sprintf("secret_keys[%d]", i), "make one with: openssl rand -base64 32", "it is not %d bytes in base64", SecretKeyBytes)
-		}
-	}
 	for i, token := range s.Tokens {
 		if !userName.MatchString(token.User) {
 			ps.Add(fmt.Sprintf("tokens[%d].user", i), "use letters, digits and . _ @ -", "%q is not a valid user name", token.User)
@@ -95,6 +88,11 @@ func (s *Server) Validate() model.Problems {
 		}
 	}
 	ps = append(ps, s.RateLimit.Validate().Under("rate_limit")...)
+	for i, key := range s.SecretKeys {
+		if err := vault.CheckKey(key); err != nil {
+			ps.Add(fmt.Sprintf("secret_keys[%d]", i), "make one with: head -c 32 /dev/urandom | base64", "%s", err)
+		}
+	}
 	if s.Provider != nil {
 		ps = append(ps, s.Provider.validate().Under("provider")...)
 	}

@@ -29,7 +29,7 @@ const (
 func (s *Server) RunIntake(ctx context.Context, log zerolog.Logger, listener net.Listener, ready func()) error {
 	return intake.Run(ctx, intake.Config{
 		NATS: s.Internal(), PublicNATS: s.Public(), Listener: listener, Tokens: s.credentials(), JoinTokens: s.joinTokens(),
-		RateLimit: s.RateLimit, Log: Named(log, Intake), Ready: ready,
+		RateLimit: s.RateLimit, Allow: s.Allow, SecretKeys: s.SecretKeys, Log: Named(log, Intake), Ready: ready,
 	})
 }
 
@@ -47,7 +47,7 @@ func (s *Server) credentials() (credentials []*cluster.Credential) {
 
 // RunMatcher runs a matcher until ctx ends.
 func (s *Server) RunMatcher(ctx context.Context, log zerolog.Logger) error {
-	return matcher.Run(ctx, matcher.Config{NATS: s.Internal(), Log: Named(log, Matcher)})
+	return matcher.Run(ctx, matcher.Config{NATS: s.Internal(), SecretKeys: s.SecretKeys, Log: Named(log, Matcher)})
 }
 
 // RunLedger runs a ledger until ctx ends.

@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -8,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/vault"
 )
 
 // The files of a data directory.
@@ -24,6 +27,7 @@ const (
 	brokerDir   = "nats"
 	agentDir    = "agent"
 	providerDir = "provider"
+	keysFile    = "secret-keys"
 )
 
 const memoryFormat = 1
@@ -98,6 +102,23 @@ func (d *dataDir) recall() (memory, error) {
 		return m, fmt.Errorf("%s lacks credentials: delete it to get new ones; jobs are kept", d.join(memoryFile))
 	}
 	return m, nil
+}
+
+// secretKeys have a file of their own, one to a line, since they must outlast the credentials.
+func (d *dataDir) secretKeys() (vault.Keys, error) {
+	data, err := os.ReadFile(d.join(keysFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		key := vault.NewKey()
+		return vault.Keys{key}, d.write(keysFile, nil, func(any) ([]byte, error) { return []byte(key + "\n"), nil })
+	}
+	keys := vault.Keys(strings.Fields(string(data)))
+	for _, key := range keys {
+		err = cmp.Or(err, vault.CheckKey(key))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read a key in %s: %w", d.join(keysFile), err)
+	}
+	return keys, nil
 }
 
 // write replaces a file whole, readable by its owner alone.

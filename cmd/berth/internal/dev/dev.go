@@ -149,11 +149,16 @@ func (c *devCluster) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	keys, err := c.dir.secretKeys()
+	if err != nil {
+		return err
+	}
 	defer c.suspendLocalNodes(ctx)
 	server := &config.Server{
 		NATS: c.broker.ServiceURL(), PublicNATS: c.broker.PublicURL(), Listen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
 		Tokens: []config.Token{config.TokenOf(User, model.Admin, c.memory.Token)}, Provider: provider,
-		RateLimit: intake.RateLimit{PerSecond: new(0.0)},
+		RateLimit: intake.RateLimit{PerSecond: new(0.0)}, SecretKeys: keys,
+		Allow: intake.Allow{Root: true, Processes: true, HostMounts: true, Privileged: true},
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	var awaited []chan struct{}

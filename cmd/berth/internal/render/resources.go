@@ -74,6 +74,12 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 		}, []string{"RESERVATION-LEAD", optional(r.ReservationLead), "GPU-IDLE-AFTER", optional(r.GPUIdleAfter)}
 	case *model.User:
 		return []string{"ROLE", string(r.Role), "UID", optional(r.UID), "GID", optional(r.GID), "BUDGETS", commas(r.Budgets)}, nil
+	case *model.Secret:
+		use := "variables"
+		if r.Registry != nil {
+			use = "pulls from " + r.Registry.Server + " as " + r.Registry.Username
+		}
+		return []string{"OWNER", r.Owner, "USERS", commas(r.Users), "FOR", use}, nil
 	case *model.Service:
 		return serviceColumns(r)
 	case *model.Pool:

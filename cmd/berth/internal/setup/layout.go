@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/pkg/model"
+	"github.com/berth-scheduler/berth/services/intake"
 )
 
 // The ports that a host gets if it names none.
@@ -34,6 +35,7 @@ type Layout struct {
 	Replicas      int
 	BrokerDataDir string
 	Admin         string
+	Allow         intake.Allow
 }
 
 // endpoint is a host and a port.

@@ -3,7 +3,6 @@ package setup
 
 import (
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/vault"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -69,14 +69,12 @@ func (p places) natsURL(user, password string) string {
 }
 
 func (p places) server(layout Layout, adminToken, joinToken string) *config.Server {
-	secretKey := make([]byte, config.SecretKeyBytes)
-	_, _ = rand.Read(secretKey) // never fails
 	server := &config.Server{
 		NATS: p.natsURL(bus.ServiceUser, rand.Text()), PublicNATS: p.natsURL(bus.PublicUser, rand.Text()), CA: caCert, Replicas: &p.replicas,
 		Listen: listenAddress(p.api), GatewayListen: listenAddress(p.gateway), TLS: pairOf(ServerCertificate),
 		Tokens:     []config.Token{config.TokenOf(layout.Admin, model.Admin, adminToken)},
 		JoinTokens: []config.JoinToken{{SHA256: cluster.SecretHash(joinToken), Expires: time.Now().Add(JoinTokenLifetime).UTC().Truncate(time.Second)}},
-		SecretKeys: []string{base64.StdEncoding.EncodeToString(secretKey)},
+		SecretKeys: vault.Keys{vault.NewKey()}, Allow: layout.Allow,
 	}
 	if !layout.OwnNATS {
 		server.Broker = &config.Broker{DataDir: layout.BrokerDataDir, TLS: pairOf(BrokerCertificate), Servers: p.servers}

@@ -25,6 +25,8 @@ type Options struct {
 	GPUDriver    string `json:"gpu_driver,omitempty"`
 	PrivateIPC   bool   `json:"private_ipc,omitempty"`
 	RegistryAuth string `json:"registry_auth,omitempty"`
+	// Login, if set, is used in place of RegistryAuth.
+	Login *model.RegistryLogin `json:"login,omitempty"`
 	// Hidden are paths of the host that no mount may show.
 	Hidden []string `json:"hidden,omitempty"`
 }
@@ -34,6 +36,7 @@ type Spec struct {
 	Options
 	Name    string
 	Labels  map[string]string
+	RunAs   *model.UnixID
 	Command []string
 	Env     []string
 	Workdir string
@@ -83,6 +86,10 @@ func (s *Spec) configure(image Image) (*container.Config, *container.HostConfig,
 			NanoCPUs: int64(s.CPUs) * 1e9 / int64(model.One), Memory: int64(s.Memory) << 20, MemorySwap: int64(s.Memory) << 20,
 			DeviceRequests: s.deviceRequests(image),
 		},
+	}
+	if host.Privileged = s.IsPrivileged(); s.RunAs != nil && s.User == "" {
+		// A setuid program in the image would otherwise make its user root.
+		config.User, host.SecurityOpt = s.RunAs.String(), []string{"no-new-privileges"}
 	}
 	if s.CPUs > 0 {
 		const leastNanoCPUs = 1e7

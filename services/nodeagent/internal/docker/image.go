@@ -2,18 +2,11 @@ package docker
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/distribution/reference"
-	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/jsonstream"
-	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
 
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -67,9 +60,9 @@ func (o *Options) inspect(ctx context.Context) (Image, error) {
 }
 
 func (o *Options) pull(ctx context.Context, domain string, note func(string)) error {
-	auth, err := credentials(o.RegistryAuth, domain)
+	auth, err := o.authFor(domain)
 	if err != nil {
-		return fmt.Errorf("the agent's registry_auth: %w", err)
+		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -140,35 +133,4 @@ func (p progress) String() string {
 		}
 	}
 	return fmt.Sprintf("pulling: %d of %d layers done, %.1f MiB downloaded", done, len(p), float64(bytes)/(1<<20))
-}
-
-// credentials reads the file for each pull, so that a short-lived password can be renewed in it.
-func credentials(path, domain string) (header string, err error) {
-	if path == "" {
-		return "", nil
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	var file struct {
-		Auths map[string]registry.AuthConfig `json:"auths"`
-	}
-	if json.Unmarshal(content, &file) != nil {
-		// The decoder's error could quote a password into the task's output.
-		return "", errors.New("the file is not JSON as docker login writes it")
-	}
-	for server, auth := range file.Auths {
-		// A key may be a URL, and that of the default registry has a prefix.
-		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
-		if host != domain && (host != "index."+domain || !strings.HasSuffix(server, "/v1/")) {
-			continue
-		}
-		if pair, err := base64.StdEncoding.DecodeString(auth.Auth); err == nil && len(pair) > 0 {
-			auth.Username, auth.Password, _ = strings.Cut(string(pair), ":")
-		}
-		auth.Auth, auth.ServerAddress = "", server
-		return authconfig.Encode(auth)
-	}
-	return "", nil
 }

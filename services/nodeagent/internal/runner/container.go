@@ -73,7 +73,7 @@ func (s *supervisor) launchContainer(t *task, spec Spec, writeEnd int) {
 	t.container = c
 	wanted := &docker.Spec{
 		Options: *spec.Container, Name: c.Name, Labels: taskLabels(s.dataDir, &t.record),
-		Command: spec.Command, Env: environ(spec, t), Workdir: spec.Workdir, Mounts: spec.Mounts,
+		RunAs: spec.RunAs, Command: spec.Command, Env: environ(spec, t), Workdir: spec.Workdir, Mounts: spec.Mounts,
 		CPUs: spec.Limits.CPUs, Memory: spec.Limits.Memory, GPUs: spec.GPUs, MPSPipe: spec.MPSPipe,
 		NoMemlock: s.noMemlock.Load(), NoIPCLock: s.noIPCLock.Load(),
 	}

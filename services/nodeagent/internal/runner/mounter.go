@@ -127,8 +127,19 @@ func runMounter() {
 // becomeTask returns only if it fails.
 func becomeTask(request mounterRequest, answers *json.Encoder) cluster.Exit {
 	spec := request.Spec
+	if spec.Account != nil {
+		// A mount must not take the task past a directory that its user may not enter.
+		if err := spec.Account.lookAtFiles(); err != nil {
+			return startError(codeCannotRun, "cannot act as %s: %v", spec.RunAs, err)
+		}
+	}
 	if err := mountAll(spec.Mounts); err != nil {
 		return startError(codeCannotRun, "%v", err)
+	}
+	if spec.Account != nil {
+		if err := spec.Account.become(); err != nil {
+			return startError(codeCannotRun, "cannot become %s: %v", spec.RunAs, err)
+		}
 	}
 	if os.Geteuid() != 0 {
 		var none [2]unix.CapUserData

@@ -17,7 +17,7 @@ import (
 
 // protocolVersion changes when an agent could no longer work with an older supervisor.
 // An added field changes it only if ignoring the field would be wrong.
-const protocolVersion = 3
+const protocolVersion = 4
 
 // Key names a task in a data directory.
 type Key struct {
@@ -39,7 +39,10 @@ type Mark struct {
 type Spec struct {
 	Command []string          `json:"command"`
 	Env     map[string]string `json:"env"`
-	// Workdir is taken from the node's own work directory, or from the image's, unless it is absolute.
+	// RunAs is nil for the supervisor's own user, or the image's. The supervisor sets Account, for a plain process of another user.
+	RunAs   *model.UnixID `json:"run_as,omitempty"`
+	Account *account      `json:"account,omitempty"`
+	// Workdir is taken from the node's own work directory, the account's home or the image's workdir, unless it is absolute.
 	Workdir string        `json:"workdir,omitempty"`
 	Mounts  []model.Mount `json:"mounts,omitempty"`
 	// PortVariables, if there are any, are all set to one free TCP port.

@@ -47,10 +47,7 @@ func (s *supervisor) start(mark Mark, key Key, spec Spec) {
 		var program string
 		var failure cluster.Exit
 		if spec.Container == nil {
-			// With mounts, the paths mean something only once those are made.
-			if failure = chooseWorkdir(&spec, nodeWorkdir(s.dataDir, key.Node)); failure == (cluster.Exit{}) && len(spec.Mounts) == 0 {
-				program, failure = resolve(spec)
-			}
+			program, failure = prepareProcess(&spec, key.Node, nodeWorkdir(s.dataDir, key.Node))
 		}
 		s.launches <- func() {
 			if stopped := t.Ended != 0; stopped {
@@ -115,8 +112,15 @@ func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 		// The supervisor's own stdin is /dev/null.
 		Files: []uintptr{0, uintptr(writeEnd), uintptr(writeEnd)},
 	}
+	if a := spec.Account; a != nil {
+		// Otherwise the task could write to its output, but not open it as /dev/stdout.
+		_ = unix.Fchown(writeEnd, int(a.Uid), int(a.Gid))
+	}
 	if len(spec.Mounts) > 0 {
 		return s.forkMounter(t, spec, attributes)
+	}
+	if spec.Account != nil {
+		attributes.Sys.Credential = &spec.Account.Credential
 	}
 	now := time.Now()
 	pid, err := t.group.ForkExec(program, spec.Command, attributes)
@@ -192,7 +196,7 @@ func resolve(spec Spec) (program string, failure cluster.Exit) {
 		return "", startError(codeNotFound, "the command is empty")
 	}
 	// The added dot makes this fail for anything but a directory.
-	if err := unix.Access(spec.Workdir+"/.", unix.X_OK); err != nil {
+	if err := mayExecute(spec.Workdir + "/."); err != nil {
 		return "", workdirFailure(spec, err)
 	}
 
@@ -219,7 +223,7 @@ func resolve(spec Spec) (program string, failure cluster.Exit) {
 		case err != nil:
 		case info.IsDir():
 			failure = startError(codeCannotRun, "cannot run %q: %s is a directory", name, found)
-		case unix.Access(program, unix.X_OK) != nil:
+		case mayExecute(program) != nil:
 			failure = startError(codeCannotRun, "cannot run %q: %s is not executable", name, found)
 		default:
 			return program, cluster.Exit{}

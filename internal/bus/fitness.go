@@ -132,7 +132,7 @@ func (c *Conn) checkAccounts(ctx context.Context) error {
 	verdicts := make(chan error, len(wanted))
 	for account, imports := range wanted {
 		go func() {
-			verdicts <- examine(ctx, c, accountsSubject, server.AccountzOptions{Account: account}, func(answer serverAnswer[server.Accountz]) error {
+			verdicts <- examine(ctx, c, accountsSubject, server.AccountzOptions{Account: account}, func(answer serverAnswer[accountReport]) error {
 				return checkAccount(answer, account, imports)
 			})
 		}()
@@ -145,7 +145,14 @@ func (c *Conn) checkAccounts(ctx context.Context) error {
 	return err
 }
 
-func checkAccount(answer serverAnswer[server.Accountz], account string, imports []string) error {
+// accountReport is part of server.Accountz, which cannot decode its own list of the replies that an account awaits.
+type accountReport struct {
+	Account *struct {
+		Imports []server.ExtImport `json:"imports"`
+	} `json:"account_detail"`
+}
+
+func checkAccount(answer serverAnswer[accountReport], account string, imports []string) error {
 	if answer.Data == nil || answer.Data.Account == nil {
 		return unfit("the server %s has no account %s: %s", answer.Server.Name, account, includeAdvice)
 	}

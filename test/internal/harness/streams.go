@@ -2,11 +2,13 @@ package harness
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -16,13 +18,30 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/events"
 )
 
 // Outsider connects to the broker as the user of the context file.
 func (c *Cluster) Outsider() *nats.Conn {
 	c.t.Helper()
+	if !strings.Contains(c.Context.NATSURL, "@") {
+		// The context of berth init has no login.
+		conn, _ := c.Login()
+		return conn
+	}
 	return c.connect(c.Context.NATSURL)
+}
+
+// Login makes a NATS password, with any flags of berth token nats, and connects with it.
+func (c *Cluster) Login(flags ...string) (*nats.Conn, client.IssuedToken) {
+	c.t.Helper()
+	var login struct {
+		client.IssuedToken
+		URL string `json:"nats_url"`
+	}
+	require.NoError(c.t, json.Unmarshal([]byte(c.Must(append([]string{"token", "nats", "-o", "json"}, flags...)...)), &login))
+	return c.connect(login.URL, nats.CustomInboxPrefix(login.InboxPrefix)), login.IssuedToken
 }
 
 // Insider connects to the broker with the services' credentials.
@@ -35,11 +54,11 @@ func (c *Cluster) Insider() *nats.Conn {
 	return c.connect(string(match[1]))
 }
 
-func (c *Cluster) connect(url string) *nats.Conn {
+func (c *Cluster) connect(url string, options ...nats.Option) *nats.Conn {
 	c.t.Helper()
 	address, err := bus.ParseURL(url)
 	require.NoError(c.t, err)
-	conn, err := nats.Connect(url, append([]nats.Option{nats.Timeout(Patience), nats.UserInfo(address.User, address.Password)}, c.natsOptions...)...)
+	conn, err := nats.Connect(url, slices.Concat([]nats.Option{nats.Timeout(Patience), nats.UserInfo(address.User, address.Password)}, c.natsOptions, options)...)
 	require.NoError(c.t, err)
 	c.t.Cleanup(conn.Close)
 	return conn

@@ -107,4 +107,8 @@ func (c *Core) stopped(p *cluster.ReportStop) {
 		c.emit(cluster.ByScaler, &cluster.NodeRemoved{Node: n.Name})
 	}
 	c.emit(cluster.ByScaler, &cluster.InstanceStopped{Node: p.Node})
+	// The machine is the provider's again, with whatever is on its disk.
+	if identity := c.state.Access().NodeIdentity(p.Node); identity != nil && len(identity.Nodes) == 1 && c.state.Nodes[p.Node] == nil {
+		c.revoke(cluster.ByScaler, identity)
+	}
 }

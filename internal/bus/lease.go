@@ -127,7 +127,12 @@ func (c *Conn) openLeases(ctx context.Context) (jetstream.KeyValue, error) {
 		return bucket, err
 	}
 	// In memory, so that a restart of the broker frees every lease at once.
-	return c.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: jetstream.MemoryStorage, Replicas: c.Replicas})
+	storage := jetstream.MemoryStorage
+	if c.Replicas > 1 {
+		// Replicas that have lost their memory elect no leader until every one of them is back.
+		storage = jetstream.FileStorage
+	}
+	return c.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: storage, Replicas: c.Replicas})
 }
 
 // renew gives up only on seeing another holder. While the broker is away nobody else can lead either.

@@ -26,9 +26,12 @@ func (r *Roster) Inform(commit *cluster.Commit, proposals []cluster.Proposal, no
 			case *cluster.JobSelected:
 				note(r.tasksOf(e.AttemptID)[0])
 			case *cluster.CopyReleased:
-				if j := r.state.Job(e.Job); j != nil && j.Live() != nil {
-					note(j.Live().Tasks...)
-				}
+				note(r.liveTasksOf(e.Job)...)
+			// An old report may land after a newer one. The agent is told what the log now has, and corrects it.
+			case *cluster.CopyProbed:
+				note(r.liveTasksOf(e.Job)...)
+			case *cluster.NodeConditionChanged:
+				full[e.Node] = true
 			case *cluster.TaskStarted:
 				if tasks := r.tasksOf(e.Task.AttemptID); e.Task.Rank == 0 && tasks != nil {
 					note(tasks[1:]...)
@@ -76,6 +79,13 @@ func (r *Roster) Inform(commit *cluster.Commit, proposals []cluster.Proposal, no
 func (r *Roster) tasksOf(id cluster.AttemptID) []*cluster.Task {
 	if j := r.state.Job(id.Job); j != nil {
 		return j.Attempts[id.Number-1].Tasks
+	}
+	return nil
+}
+
+func (r *Roster) liveTasksOf(id cluster.JobID) []*cluster.Task {
+	if j := r.state.Job(id); j != nil && j.Live() != nil {
+		return j.Live().Tasks
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ type Roster struct {
 	breaks             uint64
 	period             time.Duration
 	alarmed            bool
+	// suspected is when most nodes were last found silent.
+	suspected time.Time
 }
 
 // New starts every lease now. Deliver may lose orders, since a node's next heartbeat shows what it has missed.
@@ -71,6 +73,8 @@ func (r *Roster) Hear(beat nodelink.Heartbeat, now time.Time) {
 // Contact is how the matcher stands with the broker.
 type Contact struct {
 	Connected bool
+	// Behind is set while it reads the backlog of the inbox, which may have the exits of a silent node's tasks.
+	Behind bool
 	// Breaks counts the times that it may have been out of reach.
 	Breaks uint64
 }
@@ -81,8 +85,8 @@ type Alarm struct{ Silent, Nodes int }
 // Review lists the nodes whose lease has run out. Every heartbeat that has arrived must have been heard.
 // The alarm is nil unless it is raised by this call.
 func (r *Roster) Review(contact Contact, now time.Time) (expired []string, alarm *Alarm) {
-	if !contact.Connected || contact.Breaks != r.breaks || now.Sub(r.checked) > 3*r.period {
-		// This matcher was cut off or stalled, so it cannot know who was silent.
+	if !contact.Connected || contact.Behind || contact.Breaks != r.breaks || now.Sub(r.checked) > 3*r.period {
+		// This matcher was cut off, behind or stalled, so it cannot know who was silent.
 		r.listening, r.breaks = now, contact.Breaks
 	}
 	r.checked = now
@@ -95,6 +99,10 @@ func (r *Roster) Review(contact Contact, now time.Time) (expired []string, alarm
 		alarm = &Alarm{Silent: len(missing), Nodes: present}
 	}
 	if r.alarmed = mass; mass {
+		r.suspected = now
+	}
+	// Nodes come back one by one, and the first of them must not cost the others their leases.
+	if now.Sub(r.suspected) <= lease {
 		lease *= massSilenceFactor
 	}
 	expired, _ = r.silentFor(now, lease)

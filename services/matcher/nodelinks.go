@@ -23,6 +23,8 @@ type nodeLinks struct {
 	subscription *nats.Subscription
 	heartbeats   chan *nats.Msg
 	leaseCheck   *time.Ticker
+	// behind is as it was in the last round.
+	behind bool
 }
 
 func listenToNodes(conn *bus.Conn, state *cluster.State) (*nodeLinks, error) {
@@ -42,9 +44,10 @@ func (l *nodeLinks) close() {
 }
 
 // inform takes the outcome of a round, once that is stored.
-func (l *nodeLinks) inform(commit *cluster.Commit, proposals []cluster.Proposal) {
+func (l *nodeLinks) inform(commit *cluster.Commit, in Input) {
+	l.behind = in.Behind
 	period := l.roster.Period()
-	if l.roster.Inform(commit, proposals, time.Now()); l.roster.Period() != period {
+	if l.roster.Inform(commit, in.Proposals, time.Now()); l.roster.Period() != period {
 		l.leaseCheck.Reset(l.roster.Period())
 	}
 }
@@ -69,7 +72,7 @@ func (l *nodeLinks) hear(msg *nats.Msg) {
 
 // silent lists the nodes whose lease has run out.
 func (l *nodeLinks) silent(failedRenewals uint64) []string {
-	contact := roster.Contact{Connected: l.conn.NATS.IsConnected(), Breaks: l.conn.NATS.Stats().Reconnects + failedRenewals}
+	contact := roster.Contact{Connected: l.conn.NATS.IsConnected(), Behind: l.behind, Breaks: l.conn.NATS.Stats().Reconnects + failedRenewals}
 	now := time.Now()
 	for range len(l.heartbeats) {
 		l.hear(<-l.heartbeats)

@@ -193,7 +193,7 @@ func (l *leader) round(ctx context.Context, in Input) error {
 		}
 	}
 	l.gate.Follow(l.state)
-	l.nodes.inform(commit, in.Proposals)
+	l.nodes.inform(commit, in)
 	if l.alarm.Stop(); wake != cluster.Never {
 		l.alarm.Reset(time.Until(wake.UTC()))
 	}

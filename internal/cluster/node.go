@@ -59,6 +59,17 @@ func (n *Node) LiveTasks() []*Task {
 	return slices.DeleteFunc(slices.Clone(n.Tasks), func(t *Task) bool { return t.Ended != 0 })
 }
 
+// RoomOnceYielded counts what unbudgeted work has as free.
+func (n *Node) RoomOnceYielded() (room Room) {
+	room.Set(&n.Settled)
+	for _, task := range n.Tasks {
+		if a := task.Attempt; a.Stop == nil && a.Job.Unbudgeted() {
+			room.Release(&task.Slot)
+		}
+	}
+	return room
+}
+
 // Idle reports whether the node has no task, claim or hold but those of unbudgeted jobs.
 func (s *State) Idle(n *Node) bool {
 	return (n.HeldFor == nil || n.HeldFor.Unbudgeted()) && len(s.ClaimantsOn(n)) == 0 &&

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/plan"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -43,7 +44,7 @@ func (v *View) withGrowth(j *cluster.Job, option int, code model.ReasonCode, det
 			code = model.ReasonProviderFailed
 			add("the pool %s could not start %s in zone %s: %s", pool.Spec.Name, offer.InstanceType, offer.Zone, setback.Message)
 		}
-		switch {
+		switch missing := j.Shape.Options[option].Count - v.nodesWithRoom(j, &offer); {
 		case coming > 0:
 			add("the pool %s is starting %d %s", pool.Spec.Name, coming, offer.InstanceType)
 		case setback != nil && setback.Until > v.now:
@@ -51,6 +52,9 @@ func (v *View) withGrowth(j *cluster.Job, option int, code model.ReasonCode, det
 			continue
 		case !pool.Takes(v.state.SizeOf(pool), &offer.Hardware, 1):
 			add("the pool %s is at its largest", pool.Spec.Name)
+			continue
+		case missing > 1 && !pool.Takes(v.state.SizeOf(pool), &offer.Hardware, missing):
+			add("%d more nodes would take the pool %s beyond its largest", missing, pool.Spec.Name)
 			continue
 		default:
 			add("the pool %s can start %s for it, once a scaler asks", pool.Spec.Name, offer.InstanceType)
@@ -61,4 +65,19 @@ func (v *View) withGrowth(j *cluster.Job, option int, code model.ReasonCode, det
 		break
 	}
 	return code, strings.Join(parts, "; ")
+}
+
+// nodesWithRoom counts the nodes of an offer's kind that the scaler would count on for one of the job's tasks.
+func (v *View) nodesWithRoom(j *cluster.Job, offer *plan.Offer) (nodes int) {
+	for _, g := range v.state.Groups {
+		if g.In != offer.In || g.InstanceType != offer.InstanceType || g.Zone != offer.Zone {
+			continue
+		}
+		for _, n := range g.Nodes {
+			if room := n.RoomOnceYielded(); n.Open() && (n.HeldFor == nil || n.HeldFor == j) && room.Meets(offer.Need) {
+				nodes++
+			}
+		}
+	}
+	return nodes
 }

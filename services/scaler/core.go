@@ -99,7 +99,7 @@ func (d *decision) survey(pool *cluster.Pool, joinTimeout model.Duration) *plann
 	for _, g := range d.state.Groups {
 		for _, n := range g.Nodes {
 			if g.In == pool && n.Open() {
-				p.nodes = append(p.nodes, &plannedNode{hardware: &n.Hardware, node: n, room: roomOn(n)})
+				p.nodes = append(p.nodes, &plannedNode{hardware: &n.Hardware, node: n, room: n.RoomOnceYielded()})
 			}
 		}
 	}
@@ -118,17 +118,6 @@ func (d *decision) survey(pool *cluster.Pool, joinTimeout model.Duration) *plann
 		d.wakeBy(setback.Until)
 	}
 	return p
-}
-
-// roomOn counts what unbudgeted work has as free, since it yields.
-func roomOn(n *cluster.Node) (room cluster.Room) {
-	room.Set(&n.Settled)
-	for _, task := range n.Tasks {
-		if a := task.Attempt; a.Stop == nil && a.Job.Unbudgeted() {
-			room.Release(&task.Slot)
-		}
-	}
-	return room
 }
 
 // mayStart reports whether the provider may be asked for such a node now.

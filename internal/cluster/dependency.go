@@ -137,6 +137,9 @@ func (s *State) linksOf(spec *model.JobSpec, past []Result) ([]link, error) {
 		if l.live == nil && l.result != nil {
 			size = l.result.Size
 		}
+		if l.live == nil && l.result != nil && !l.result.State.Finished() {
+			return nil, fmt.Errorf("the result of job %s has the state %q, which is no end", id, l.result.State)
+		}
 		index, isChild := id.Index()
 		if l.live == nil && l.result == nil || isChild && (index >= size || l.perChild) || l.perChild && (spec.Array == nil || *spec.Array != size) {
 			return nil, fmt.Errorf("job %s is unknown, or not an array of the right size", id)

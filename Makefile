@@ -3,9 +3,12 @@ GOLANGCI_LINT ?= golangci-lint
 # BENCH picks benchmarks by name. BENCHTIME is how long each runs, or how often ("100x").
 BENCH ?= .
 BENCHTIME ?= 5s
+# SEEDS is how many seeds of the fault simulation soak runs, from FIRST_SEED on.
+SEEDS ?= 10000
+FIRST_SEED ?= 1
 comma := ,
 
-.PHONY: build demo test test-gpu race lint bench
+.PHONY: build demo test test-gpu race soak lint bench
 
 # go-nvml would print some 150 lines of warnings about NVML's deprecated functions.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
@@ -29,6 +32,9 @@ test-gpu:
 race:
 	$(GO) test -race -count=1 ./...
 	$(GO) -C test test -race -count=1 ./...
+
+soak:
+	$(GO) test -count=1 -timeout 0 -v -run '^TestSeeds$$' ./cmd/berth/internal/faults -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 lint:
 	$(GOLANGCI_LINT) run ./...

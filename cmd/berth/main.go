@@ -40,7 +40,7 @@ the "berth dev" that runs with the default data directory.`,
 	addGroup(root, "Cluster", newNodesCommand(), newNodeCommand(), newBudgetsCommand(), newEventsCommand(),
 		newApplyCommand(), newGetCommand(), newDeleteCommand(), newConsumableCommand(), newExportCommand())
 	addGroup(root, "Access", newWhoamiCommand(), newTokenCommand())
-	addGroup(root, "Run Berth", newDemoCommand(), newDemoServerCommand(), newDevCommand(), newInitCommand(), newServeCommand(), newAgentCommand(), newHealthCommand(), newProviderCommand(), newSimCommand())
+	addGroup(root, "Run Berth", newDemoCommand(), newDemoServerCommand(), newDevCommand(), newInitCommand(), newServeCommand(), newAgentCommand(), newHealthCommand(), newBackupCommand(), newRestoreCommand(), newProviderCommand(), newSimCommand())
 	return root
 }
 

@@ -37,6 +37,18 @@ func follow(t *testing.T, conn *bus.Conn) (*bus.Replica, <-chan error) {
 	return replica, stopped
 }
 
+// endOf replays the log, as a matcher does before it writes.
+func endOf(t *testing.T, conn *bus.Conn) bus.Mark {
+	ctx, stop := context.WithCancel(t.Context())
+	replica, stopped := conn.Replica(), make(chan error)
+	go func() { stopped <- replica.Follow(ctx, nil) }()
+	require.NoError(t, replica.CatchUp(ctx))
+	stop()
+	<-stopped
+	_, mark := replica.Detach()
+	return mark
+}
+
 func jobsIn(t *testing.T, replica *bus.Replica) (jobs int) {
 	require.NoError(t, bus.Retry(t.Context(), zerolog.Nop(), "sync", func() error { return replica.Sync(t.Context()) }))
 	replica.Read(func(s *cluster.State) { jobs = s.Jobs.Len() })
@@ -46,9 +58,9 @@ func jobsIn(t *testing.T, replica *bus.Replica) (jobs int) {
 func TestADeposedWriterStoresNothing(t *testing.T) {
 	broker := bustest.Start(t)
 	conn := broker.Connect(t, broker.ServiceURL())
-	old := conn.LogWriter("old", 0)
+	old := conn.LogWriter("old", bus.Mark{})
 	require.NoError(t, old.Append(t.Context(), submission(1, 1, 1, "a")))
-	require.NoError(t, conn.LogWriter("new", 1).Append(t.Context(), submission(2, 2, 1, "b")))
+	require.NoError(t, conn.LogWriter("new", endOf(t, conn)).Append(t.Context(), submission(2, 2, 1, "b")))
 
 	for range 3 {
 		require.ErrorIs(t, old.Append(t.Context(), submission(2, 2, 5, "c")), bus.ErrFenced)
@@ -60,9 +72,9 @@ func TestADeposedWriterStoresNothing(t *testing.T) {
 func TestAWriterWhoseAnswerWasLostFindsItsOwnMessage(t *testing.T) {
 	broker := bustest.Start(t)
 	conn := broker.Connect(t, broker.ServiceURL())
-	require.NoError(t, conn.LogWriter("one", 0).Append(t.Context(), submission(1, 1, 1, "a")))
+	require.NoError(t, conn.LogWriter("one", bus.Mark{}).Append(t.Context(), submission(1, 1, 1, "a")))
 
-	unaware := conn.LogWriter("one", 0)
+	unaware := conn.LogWriter("one", bus.Mark{})
 	require.NoError(t, unaware.Append(t.Context(), submission(1, 1, 1, "a")))
 	require.NoError(t, unaware.Append(t.Context(), submission(2, 2, 1, "b")))
 	replica, _ := follow(t, conn)
@@ -72,7 +84,7 @@ func TestAWriterWhoseAnswerWasLostFindsItsOwnMessage(t *testing.T) {
 func TestALargeCommitCountsWholeOrNotAtAll(t *testing.T) {
 	broker := bustest.Start(t)
 	conn := broker.Connect(t, broker.ServiceURL())
-	require.NoError(t, conn.LogWriter("first", 0).Append(t.Context(), submission(1, 1, 25, strings.Repeat("x", 100_000))))
+	require.NoError(t, conn.LogWriter("first", bus.Mark{}).Append(t.Context(), submission(1, 1, 25, strings.Repeat("x", 100_000))))
 	last, err := conn.LastSequence(t.Context(), bus.LogStream)
 	require.NoError(t, err)
 	require.EqualValues(t, 3, last)
@@ -83,10 +95,11 @@ func TestALargeCommitCountsWholeOrNotAtAll(t *testing.T) {
 	part, err := stream.GetMsg(t.Context(), 1)
 	require.NoError(t, err)
 	part.Header.Del(jetstream.ExpectedLastSeqHeader)
+	part.Header.Del("ce-chain")
 	_, err = conn.JS.PublishMsg(t.Context(), &nats.Msg{Subject: part.Subject, Header: part.Header, Data: part.Data})
 	require.NoError(t, err)
 
-	require.NoError(t, conn.LogWriter("second", 4).Append(t.Context(), submission(2, 26, 1, "y")))
+	require.NoError(t, conn.LogWriter("second", endOf(t, conn)).Append(t.Context(), submission(2, 26, 1, "y")))
 	replica, _ := follow(t, conn)
 	assert.Equal(t, 26, jobsIn(t, replica))
 }
@@ -94,7 +107,7 @@ func TestALargeCommitCountsWholeOrNotAtAll(t *testing.T) {
 func TestReplayStopsAtWhatItCannotApply(t *testing.T) {
 	broker := bustest.Start(t)
 	conn := broker.Connect(t, broker.ServiceURL())
-	require.NoError(t, conn.LogWriter("w", 0).Append(t.Context(), submission(2, 1, 1, "a")))
+	require.NoError(t, conn.LogWriter("w", bus.Mark{}).Append(t.Context(), submission(2, 1, 1, "a")))
 	_, stopped := follow(t, conn)
 	assert.ErrorContains(t, <-stopped, "message 1: round 2 follows round 0")
 }
@@ -103,7 +116,7 @@ func TestAReplicaFollowsThroughABrokerRestart(t *testing.T) {
 	broker := bustest.Start(t)
 	conn := broker.Connect(t, broker.ServiceURL())
 	replica, _ := follow(t, conn)
-	writer := conn.LogWriter("w", 0)
+	writer := conn.LogWriter("w", bus.Mark{})
 	require.NoError(t, writer.Append(t.Context(), submission(1, 1, 1, "a")))
 	require.Equal(t, 1, jobsIn(t, replica))
 

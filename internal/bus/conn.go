@@ -23,6 +23,8 @@ type Conn struct {
 	NATS *nats.Conn
 	JS   jetstream.JetStream
 	Log  zerolog.Logger
+	// restoring is nil except in a restore, where it has the first sequence of each stream.
+	restoring map[string]uint64
 	// Replicas is how many servers keep each stream and bucket that is created through it.
 	Replicas int
 

@@ -1,10 +1,16 @@
 package bus
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berth-scheduler/berth/internal/sealed"
 )
 
 // cloudEvent wraps internal data as a binary-mode CloudEvent. The type's version is the stored format's.
@@ -19,9 +25,83 @@ const (
 	idHeader   = "ce-id"
 )
 
-func checkFormat(msg jetstream.Msg, want string) error {
-	if got := msg.Headers().Get(typeHeader); got != want {
+func checkFormat(header nats.Header, want string) error {
+	switch got := header.Get(typeHeader); {
+	case got == want:
+		return nil
+	case strings.HasPrefix(got, strings.TrimRight(want, "0123456789")):
+		return fmt.Errorf("its format is %q and this Berth reads %q, so %w: upgrade Berth", got, want, sealed.ErrNewer)
+	default:
 		return fmt.Errorf("its format is %q, and this Berth reads %q", got, want)
 	}
+}
+
+// A stream's or a bucket's metadata has the version of its subjects and of what its messages hold. None means 1.
+const (
+	formatKey     = "berth.format"
+	streamsFormat = 1
+)
+
+func formatMetadata() map[string]string {
+	return map[string]string{formatKey: strconv.Itoa(streamsFormat)}
+}
+
+func checkStreamFormat(name string, metadata map[string]string) error {
+	text, stated := metadata[formatKey]
+	if !stated {
+		return nil
+	}
+	version, err := strconv.Atoi(text)
+	if err != nil {
+		return fmt.Errorf("the stream %s gives its format as %q, which is no number", name, text)
+	}
+	return sealed.Format{Kind: "stream " + name, Version: streamsFormat}.Check(version)
+}
+
+// checkStored refuses streams that this Berth must not use. It runs before any is created, so that a refusal changes nothing.
+func (c *Conn) checkStored(ctx context.Context, streams []jetstream.StreamConfig) error {
+	for _, config := range streams {
+		var found jetstream.Stream
+		err := Retry(ctx, c.Log, "create the stream "+config.Name, func() (err error) {
+			found, err = c.JS.Stream(ctx, config.Name)
+			if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+				return nil
+			}
+			return c.withQuorumAdvice(err)
+		})
+		if err == nil && found != nil {
+			err = checkUsable(found.CachedInfo().Config)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+func checkUsable(config jetstream.StreamConfig) error {
+	if config.Metadata[restoringKey] != "" {
+		return errors.New("a restore into this broker has not finished: wait for it, or run berth restore again")
+	}
+	return checkStreamFormat(config.Name, config.Metadata)
+}
+
+// stamp gives a stream that is about to be created its format, and lets it be trimmed if it needs to be.
+func (c *Conn) stamp(config *jetstream.StreamConfig) {
+	config.DenyPurge = !isTrimmed(config.Name)
+	if config.Metadata = formatMetadata(); c.restoring != nil {
+		config.Metadata[restoringKey], config.FirstSeq = "true", c.restoring[config.Name]
+	}
+}
+
+// lookUp rides out an election. It returns nil for a stream that does not exist.
+func (c *Conn) lookUp(ctx context.Context, name string) (stream jetstream.Stream, err error) {
+	err = c.rideOut(ctx, func(ctx context.Context) (err error) {
+		stream, err = c.JS.Stream(ctx, name)
+		return err
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("look up the stream %s: %w", name, err)
+	}
+	return stream, nil
 }

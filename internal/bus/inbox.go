@@ -155,7 +155,7 @@ type Delivery struct {
 // ReadInbox sends every message after a sequence to out, until ctx ends. A
 // proposal that is malformed, or that its sender may not make, is logged and left out.
 func (c *Conn) ReadInbox(ctx context.Context, after uint64, out chan<- Delivery) error {
-	return c.readStream(ctx, InboxStream, after, func(sequence uint64, msg jetstream.Msg) error {
+	err := c.readStream(ctx, InboxStream, after, func(sequence uint64, msg jetstream.Msg) error {
 		proposals, err := decodeProposals(msg)
 		if err != nil {
 			c.Log.Error().Err(err).Uint64("sequence", sequence).Str("subject", msg.Subject()).Msg("skipped what could not be read in the inbox")
@@ -167,10 +167,30 @@ func (c *Conn) ReadInbox(ctx context.Context, after uint64, out chan<- Delivery)
 			return ctx.Err()
 		}
 	})
+	if missing, found := errors.AsType[gap](err); found {
+		return c.explainInboxGap(ctx, missing, err)
+	}
+	return err
+}
+
+// explainInboxGap tells a trim, which only a deposed matcher can meet, from a loss.
+func (c *Conn) explainInboxGap(ctx context.Context, missing gap, cause error) error {
+	var s shelf
+	err := Retry(ctx, c.Log, "list the snapshots", func() (err error) {
+		s, err = c.shelf(ctx)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case s.newest().Inbox >= missing.last:
+		return ErrFenced
+	}
+	return damaged(cause)
 }
 
 func decodeProposals(msg jetstream.Msg) ([]cluster.Proposal, error) {
-	if err := checkFormat(msg, proposalsType); err != nil {
+	if err := checkFormat(msg.Headers(), proposalsType); err != nil {
 		return nil, err
 	}
 	var list []json.RawMessage

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/berth-scheduler/berth/internal/health"
+	"github.com/berth-scheduler/berth/internal/sealed"
 )
 
 const (
@@ -69,8 +70,8 @@ type lease struct {
 func (l *lease) await(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; pause(ctx, leaseRetry) {
 		held, err := l.try(ctx, l.acquire)
-		if held {
-			return nil
+		if held || errors.Is(err, sealed.ErrNewer) {
+			return err
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			l.conn.Log.Warn().Err(err).Msg("cannot ask for the lease; trying again")
@@ -123,16 +124,30 @@ func (l *lease) acquire(ctx context.Context) (held bool, err error) {
 // openLeases looks before it creates, since only creating needs the broker's cluster to have a leader of its own.
 func (c *Conn) openLeases(ctx context.Context) (jetstream.KeyValue, error) {
 	bucket, err := c.JS.KeyValue(ctx, leaseBucket)
-	if !errors.Is(err, jetstream.ErrBucketNotFound) {
-		return bucket, err
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return c.createLeases(ctx)
 	}
+	var status jetstream.KeyValueStatus
+	if err == nil {
+		status, err = bucket.Status(ctx)
+	}
+	if err == nil {
+		err = checkStreamFormat(leaseBucket, status.Metadata())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return bucket, nil
+}
+
+func (c *Conn) createLeases(ctx context.Context) (jetstream.KeyValue, error) {
 	// In memory, so that a restart of the broker frees every lease at once.
 	storage := jetstream.MemoryStorage
 	if c.Replicas > 1 {
 		// Replicas that have lost their memory elect no leader until every one of them is back.
 		storage = jetstream.FileStorage
 	}
-	return c.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: storage, Replicas: c.Replicas})
+	return c.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: leaseTTL, Storage: storage, Replicas: c.Replicas, Metadata: formatMetadata()})
 }
 
 // renew gives up only on seeing another holder. While the broker is away nobody else can lead either.

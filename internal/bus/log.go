@@ -32,11 +32,11 @@ var ErrFenced = errors.New("another matcher has written to the log")
 type LogWriter struct {
 	conn   *Conn
 	writer string
-	last   uint64
+	last   Mark
 }
 
 // LogWriter returns a writer that expects the log to end at last. Its name must be unique to it.
-func (c *Conn) LogWriter(name string, last uint64) *LogWriter {
+func (c *Conn) LogWriter(name string, last Mark) *LogWriter {
 	return &LogWriter{conn: c, writer: name, last: last}
 }
 
@@ -49,7 +49,7 @@ func (w *LogWriter) Append(ctx context.Context, commit *cluster.Commit) error {
 	parts := (len(data) + maxMessageBytes - 1) / maxMessageBytes
 	for part := 1; part <= parts; part++ {
 		chunk := data[(part-1)*maxMessageBytes : min(part*maxMessageBytes, len(data))]
-		msg := cloudEvent(logSubject, commitType, "/berth/matcher", w.writer+"-"+strconv.FormatUint(w.last+1, 10), chunk)
+		msg := cloudEvent(logSubject, commitType, "/berth/matcher", "", chunk)
 		if parts > 1 {
 			msg.Header.Set(partHeader, strconv.Itoa(part))
 			msg.Header.Set(partsHeader, strconv.Itoa(parts))
@@ -62,9 +62,11 @@ func (w *LogWriter) Append(ctx context.Context, commit *cluster.Commit) error {
 }
 
 func (w *LogWriter) appendMessage(ctx context.Context, msg *nats.Msg) error {
-	ours := true
+	next, ours := w.last.after(msg.Data), true
+	msg.Header.Set(idHeader, w.writer+"-"+strconv.FormatUint(next.Sequence, 10))
+	msg.Header.Set(chainHeader, next.chain())
 	err := Retry(ctx, w.conn.Log, "append to the log", func() error {
-		err := w.conn.publish(ctx, msg, jetstream.WithExpectLastSequence(w.last))
+		err := w.conn.publish(ctx, msg, jetstream.WithExpectLastSequence(w.last.Sequence))
 		if isConflict(err) {
 			// An earlier try may have been stored although its answer was lost.
 			ours, err = w.nextIs(ctx, msg)
@@ -77,7 +79,7 @@ func (w *LogWriter) appendMessage(ctx context.Context, msg *nats.Msg) error {
 	if !ours {
 		return ErrFenced
 	}
-	w.last++
+	w.last = next
 	return nil
 }
 
@@ -86,11 +88,11 @@ func (w *LogWriter) nextIs(ctx context.Context, msg *nats.Msg) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if stream.CachedInfo().State.LastSeq < w.last {
-		// The log is shorter than it was, so what this writer knows is no longer true.
+	if state := stream.CachedInfo().State; state.LastSeq < w.last.Sequence || state.FirstSeq > w.last.Sequence+1 {
+		// The log is shorter than it was, or has gone on so far that it was trimmed. What this writer knows is no longer true.
 		return false, nil
 	}
-	next, err := stream.GetMsg(ctx, w.last+1)
+	next, err := stream.GetMsg(ctx, w.last.Sequence+1)
 	if err != nil {
 		return false, err
 	}
@@ -104,19 +106,15 @@ type assembler struct {
 }
 
 // add returns nil until it has a whole commit. The parts of one whose writer died midway are dropped.
-func (a *assembler) add(msg jetstream.Msg) (*cluster.Commit, error) {
-	if err := checkFormat(msg, commitType); err != nil {
-		return nil, err
-	}
-	data := msg.Data()
-	if part := msg.Headers().Get(partHeader); part != "" {
+func (a *assembler) add(header nats.Header, data []byte) (*cluster.Commit, error) {
+	if part := header.Get(partHeader); part != "" {
 		if part == "1" {
 			*a = assembler{}
 		}
 		if a.part++; part != strconv.Itoa(a.part) {
 			return nil, fmt.Errorf("it is part %s of a commit, and part %d was due", part, a.part)
 		}
-		if a.data = append(a.data, data...); part != msg.Headers().Get(partsHeader) {
+		if a.data = append(a.data, data...); part != header.Get(partsHeader) {
 			return nil, nil
 		}
 		data = a.data

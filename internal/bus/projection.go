@@ -34,6 +34,12 @@ func (p Position) compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.Round, other.Round), cmp.Compare(p.Index, other.Index))
 }
 
+// Position is false for a message that no projection wrote to its stream.
+func (m Message) Position() (at Position, ours bool) {
+	_, err := fmt.Sscanf(m.Header.Get(positionHeader), m.Stream+" %d %d", &at.Round, &at.Index)
+	return at, err == nil
+}
+
 // Entry is a message that was made from an event of the log.
 type Entry struct {
 	Position
@@ -127,8 +133,7 @@ func (p *Projection) findCursor(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var at Position
-		if _, err := fmt.Sscanf(msg.Header.Get(positionHeader), p.stream+" %d %d", &at.Round, &at.Index); err == nil {
+		if at, ours := (Message{Stream: p.stream, Header: msg.Header}).Position(); ours {
 			p.written = at
 			break
 		}

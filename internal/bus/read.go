@@ -55,7 +55,7 @@ func drain(ctx context.Context, messages jetstream.MessagesContext, after uint64
 		switch sequence := metadata.Sequence.Stream; {
 		case sequence <= after:
 		case sequence > after+1:
-			return after, fmt.Errorf("messages %d to %d are missing", after+1, sequence-1)
+			return after, gap{after + 1, sequence - 1}
 		default:
 			if err := handle(sequence, msg); err != nil {
 				return after, fmt.Errorf("message %d: %w", sequence, err)

@@ -2,6 +2,8 @@ package bus
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,10 +15,13 @@ import (
 type Replica struct {
 	conn *Conn
 
-	mu       sync.Mutex
-	state    *cluster.State
-	sequence uint64
-	changed  chan struct{}
+	mu    sync.Mutex
+	state *cluster.State
+	// log is where the state stands. Only Follow changes it.
+	log logReader
+	// passedOver is set while the newest snapshot is known to be damaged.
+	passedOver bool
+	changed    chan struct{}
 }
 
 // Replica returns a replica of the empty log. Follow brings it up to date.
@@ -24,31 +29,101 @@ func (c *Conn) Replica() *Replica {
 	return &Replica{conn: c, state: cluster.New(), changed: make(chan struct{})}
 }
 
-// Follow applies the log until ctx ends, or until it meets a gap or a commit
-// that it cannot apply. If applied is not nil, it is called after each commit,
-// with the replica locked; it must not block.
+// Follow loads the newest sound snapshot and applies the log after it, until ctx ends or it meets damage.
+// If a trim overtakes it, it loads a snapshot again, and the state is then another.
+//
+// If applied is not nil, it is called after each commit, with the replica locked; it must not block.
+// After a snapshot it is called with a commit that has no records, which a real one always has.
 func (r *Replica) Follow(ctx context.Context, applied func(*cluster.State, *cluster.Commit)) error {
-	var parts assembler
-	return r.conn.readStream(ctx, LogStream, 0, func(sequence uint64, msg jetstream.Msg) error {
-		commit, err := parts.add(msg)
-		if err != nil {
+	if applied == nil {
+		applied = func(*cluster.State, *cluster.Commit) {}
+	}
+	for missing := error(nil); ; {
+		found, err := r.conn.loadSnapshot(ctx, r.log.read.Sequence)
+		switch {
+		case err != nil:
 			return err
+		case found.state == nil && missing != nil && found.passedOver != nil:
+			return damaged(fmt.Errorf("%w, and the snapshot that should stand for them is no use: %w", missing, found.passedOver))
+		case found.state == nil && missing != nil:
+			return damaged(fmt.Errorf("%w, and no snapshot stands for them", missing))
+		}
+		if err := r.adopt(found, applied); err != nil {
+			return err
+		}
+		if err = r.conn.checkLog(ctx, r.log.read.Sequence); err == nil {
+			err = r.replay(ctx, applied)
+		}
+		if missing = err; !isGap(err) {
+			return err
+		}
+	}
+}
+
+func (r *Replica) adopt(found loaded, applied func(*cluster.State, *cluster.Commit)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.passedOver = found.passedOver != nil; found.state == nil {
+		return nil
+	}
+	if r.state.Round > 0 && (found.state.ID != r.state.ID || found.state.Round < r.state.Round) {
+		return errors.New("the broker now holds another history, as after a restore: start this service again")
+	}
+	r.conn.Log.Info().Uint64("round", found.Round).Uint64("was_at", r.state.Round).Msg("loaded a snapshot")
+	r.state = found.state
+	applied(r.state, &cluster.Commit{Round: r.state.Round, Time: r.state.Now, Inbox: r.state.Inbox})
+	r.moveTo(logReaderAt(found.Log))
+	return nil
+}
+
+func (r *Replica) replay(ctx context.Context, applied func(*cluster.State, *cluster.Commit)) error {
+	return r.conn.readStream(ctx, LogStream, r.log.read.Sequence, func(_ uint64, msg jetstream.Msg) error {
+		log := r.log
+		commit, err := log.add(msg.Headers(), msg.Data())
+		if err != nil {
+			return damaged(err)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if commit != nil {
 			if err := r.state.ApplyCommit(commit); err != nil {
-				return err
+				return damaged(err)
 			}
-			if applied != nil {
-				applied(r.state, commit)
-			}
+			applied(r.state, commit)
 		}
-		r.sequence = sequence
-		close(r.changed)
-		r.changed = make(chan struct{})
+		r.moveTo(log)
 		return nil
 	})
+}
+
+func (r *Replica) moveTo(log logReader) {
+	r.log = log
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// checkLog finds what a reader would wait for in vain: a log that has lost its end.
+func (c *Conn) checkLog(ctx context.Context, after uint64) (fault error) {
+	err := Retry(ctx, c.Log, "look up the stream "+LogStream, func() error {
+		stream, err := c.JS.Stream(ctx, LogStream)
+		if err != nil {
+			return err
+		}
+		switch last := stream.CachedInfo().State.LastSeq; {
+		case last < after:
+			fault = damaged(shorterThan(last, after))
+		case last > after:
+			if _, err = stream.GetMsg(ctx, last); errors.Is(err, jetstream.ErrMsgNotFound) {
+				fault, err = fmt.Errorf("read the stream %s: %w", LogStream, gap{after + 1, last}), nil
+			}
+		}
+		return err
+	})
+	return errors.Join(err, fault)
+}
+
+func shorterThan(last, snapshot uint64) error {
+	return fmt.Errorf("the stream %s ends at message %d, and a snapshot was taken at message %d", LogStream, last, snapshot)
 }
 
 // Read calls read with the replica locked, and returns a channel that is closed
@@ -69,7 +144,7 @@ func (r *Replica) Sync(ctx context.Context) error {
 	}
 	for {
 		caughtUp := false
-		changed := r.Read(func(*cluster.State) { caughtUp = r.sequence >= last })
+		changed := r.Read(func(*cluster.State) { caughtUp = r.log.read.Sequence >= last })
 		if caughtUp {
 			return nil
 		}
@@ -86,5 +161,5 @@ func (r *Replica) CatchUp(ctx context.Context) error {
 	return Retry(ctx, r.conn.Log, "catch up with the log", func() error { return r.Sync(ctx) })
 }
 
-// Detach hands over the state and the sequence that it reflects. Follow must have returned.
-func (r *Replica) Detach() (*cluster.State, uint64) { return r.state, r.sequence }
+// Detach hands over the state and its place in the log. Follow must have returned.
+func (r *Replica) Detach() (*cluster.State, Mark) { return r.state, r.log.read }

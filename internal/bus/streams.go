@@ -37,6 +37,7 @@ const (
 )
 
 const (
+	// The ledger sets this from the cluster's settings, and gives the audit and selection streams theirs.
 	archiveRetention   = 30 * 24 * time.Hour
 	tailBytes          = 2 << 30
 	telemetryRetention = 24 * time.Hour
@@ -50,6 +51,7 @@ func (c *Conn) EnsureStreams(ctx context.Context) error {
 	}
 	return c.ensure(ctx,
 		jetstream.StreamConfig{Name: InboxStream, Subjects: []string{inboxSubjects}},
+		jetstream.StreamConfig{Name: SnapshotStream, Subjects: []string{snapshotPrefix + ">"}},
 		jetstream.StreamConfig{Name: LogStream, Subjects: []string{logSubject}},
 		jetstream.StreamConfig{Name: ArchiveStream, Subjects: []string{archivePrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
 		jetstream.StreamConfig{Name: ChildrenStream, Subjects: []string{childPrefix + ">"}, MaxAge: archiveRetention, AllowAtomicPublish: true},
@@ -71,6 +73,9 @@ func (c *Conn) EnsurePublicStreams(ctx context.Context) error {
 }
 
 func (c *Conn) ensure(ctx context.Context, streams ...jetstream.StreamConfig) error {
+	if err := c.checkStored(ctx, streams); err != nil {
+		return err
+	}
 	for _, config := range streams {
 		if config.Replicas = c.Replicas; c.Replicas > 1 {
 			// A replicated stream cannot opt out of syncs, and has less need to: it shares one among many writes.
@@ -95,6 +100,10 @@ func (c *Conn) ensureOnce(ctx context.Context, config jetstream.StreamConfig) er
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return unfit("the account of %s has no JetStream: %s", c.address.User, includeAdvice)
 	}
+	return c.withQuorumAdvice(err)
+}
+
+func (c *Conn) withQuorumAdvice(err error) error {
 	if err != nil && c.Replicas > 1 {
 		return fmt.Errorf("%w (a new stream needs %d of the broker's servers up, and an existing one a majority)", err, c.Replicas)
 	}
@@ -104,6 +113,7 @@ func (c *Conn) ensureOnce(ctx context.Context, config jetstream.StreamConfig) er
 // create shrinks a stream's bound in bytes to suit a broker with little storage, which has to set all of it aside.
 func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error {
 	const storageExceeded, leastBytes = 10047, 1 << 10
+	c.stamp(&config)
 	for {
 		_, err := c.JS.CreateStream(ctx, config)
 		if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != storageExceeded || config.MaxBytes <= leastBytes {

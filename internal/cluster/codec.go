@@ -4,12 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+
+	"github.com/berth-scheduler/berth/internal/sealed"
 )
 
 // The names below are stored in the log and the inbox, so none may change.
 var (
 	eventTypes = newRegistry(map[string]Event{
 		"matcher.elected":  &MatcherElected{},
+		"cluster.restored": &ClusterRestored{},
 		"request.answered": &RequestAnswered{},
 		"resource.applied": &ResourceApplied{},
 		"resource.deleted": &ResourceDeleted{},
@@ -124,7 +127,7 @@ func (r registry[T]) decode(data []byte) (value T, by string, err error) {
 	}
 	known, ok := r.types[raw.Type]
 	if !ok {
-		return value, "", fmt.Errorf("unknown type %q, perhaps from a newer Berth", raw.Type)
+		return value, "", fmt.Errorf("the type %q is unknown, so %w: upgrade Berth", raw.Type, sealed.ErrNewer)
 	}
 	value, _ = reflect.TypeAssert[T](reflect.New(known))
 	if err := json.Unmarshal(raw.Data, value); err != nil {

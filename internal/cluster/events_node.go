@@ -44,6 +44,7 @@ func (e *NodeJoined) apply(s *State, _ string) error {
 			s.setDraining(n, true, old.DrainDeadline)
 		}
 	}
+	delete(s.Unconfirmed, e.Spec.Name)
 	s.instanceJoined(&e.Spec)
 	s.meterCapacity()
 	return nil
@@ -57,6 +58,7 @@ type NodeLost struct {
 func (e *NodeLost) apply(s *State, _ string) error {
 	return s.changeNode(e.Node, func(n *Node) error {
 		n.Lost, n.LostRound = true, s.Round
+		delete(s.Unconfirmed, n.Name)
 		return nil
 	})
 }

@@ -155,6 +155,7 @@ func (s *State) removeNode(n *Node) {
 		r.Nodes = without(r.Nodes, n)
 	}
 	delete(s.Nodes, n.Name)
+	delete(s.Unconfirmed, n.Name)
 }
 
 // without removes the first equal element, and keeps the order of the rest.

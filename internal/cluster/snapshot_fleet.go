@@ -17,6 +17,7 @@ func (c *stateCoder) fleet() {
 	for _, name := range slices.Sorted(maps.Keys(s.Reservations)) {
 		fields.List(c.Coder, &s.Reservations[name].Nodes, c.nodeRef)
 	}
+	fields.Map(c.Coder, &s.Unconfirmed, func(round *uint64) { fields.Int(c.Coder, round) })
 }
 
 func (c *stateCoder) nodeRef(node **Node) {

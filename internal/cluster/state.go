@@ -43,6 +43,9 @@ type State struct {
 	// Groups are in order of their first node's joining.
 	Groups   []*Group
 	Draining []*Node
+	// Unconfirmed has the nodes that may still run what a restore has forgotten, each with the round of that.
+	// A node leaves it by joining again, or by being lost. Nothing is placed until all have.
+	Unconfirmed map[string]uint64
 
 	// Jobs holds the live jobs, and the finished ones that are not archived yet.
 	Jobs  btree.Map[JobID, *Job]
@@ -99,6 +102,7 @@ func New() *State {
 		Queues:        map[string]*model.Queue{model.DefaultQueue: {Name: model.DefaultQueue}},
 		Policies:      map[string]*Policy{},
 		Nodes:         map[string]*Node{},
+		Unconfirmed:   map[string]uint64{},
 		InstanceTypes: map[string]*model.InstanceType{},
 		Pools:         map[string]*Pool{},
 		Consumables:   map[string]*Consumable{},
@@ -146,6 +150,7 @@ const (
 	ByLedger  = "service:ledger"
 	ByScaler  = "service:scaler"
 	ByPlacer  = "service:placer"
+	ByRestore = "service:restore"
 )
 
 // ByNode is a node as the cause of an event.
@@ -159,7 +164,7 @@ type Event interface {
 
 // ApplyCommit applies the next round of the log. After an error the state must be discarded.
 func (s *State) ApplyCommit(c *Commit) error {
-	if c.Round != s.Round+1 {
+	if c.Round != s.Round+1+c.skippedRounds() {
 		return fmt.Errorf("round %d follows round %d: the log has a gap or a repeat", c.Round, s.Round)
 	}
 	s.Begin(c.Time)

@@ -66,6 +66,8 @@ type Orders struct {
 	// Hardware and Address are what is registered, in full orders. An agent that has others proposes JoinNode.
 	Hardware *model.Hardware `json:"hardware,omitempty"`
 	Address  string          `json:"address,omitempty"`
+	// Rejoin is set in full orders after a restore. The agent proposes JoinNode once it runs nothing but what they list.
+	Rejoin bool `json:"rejoin,omitempty"`
 	// Condition is what is registered, in full orders. An agent that finds another reports it, and checks again the cards whose faults are resumed.
 	Condition model.Condition `json:"condition,omitzero"`
 	// GPUIdleAfter is the cluster's setting.

@@ -94,6 +94,7 @@ func (r *Roster) sendAll(name string) {
 	orders := nodelink.Orders{Full: true}
 	if n := r.state.Nodes[name]; n != nil && !n.Lost {
 		orders.Agent, orders.Hardware, orders.Address, orders.Condition = n.Agent, &n.Hardware, n.Address, n.Condition
+		orders.Rejoin = r.state.Unconfirmed[name] != 0
 		for _, task := range n.LiveTasks() {
 			if !withheld(task) {
 				orders.Tasks = append(orders.Tasks, order(task))

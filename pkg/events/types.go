@@ -51,12 +51,19 @@ const (
 	ResourceDeleted = "io.berth.resource.deleted.v1" // ResourceChange
 	RequestRefused  = "io.berth.request.refused.v1"  // Refusal
 	MatcherElected  = "io.berth.matcher.elected.v1"  // Cause
+	ClusterRestored = "io.berth.cluster.restored.v1" // Restoration
 )
 
 // Cause is part of the data of every event that Berth publishes.
 type Cause struct {
-	// Actor is an authenticated user, "node:NAME", "service:matcher", "service:ledger", "service:placer" or "service:scaler".
+	// Actor is an authenticated user, "node:NAME", "service:matcher", "service:ledger", "service:placer", "service:scaler" or "service:restore".
 	Actor string `json:"actor"`
+}
+
+// Restoration says that what happened between a backup and this event has been lost.
+type Restoration struct {
+	Cause
+	BackupAt time.Time `json:"backup_at"`
 }
 
 // Submission is a job as it was accepted. Its environment is left out, but for the names,

@@ -12,6 +12,7 @@ const SettingsName = "cluster"
 const (
 	preferenceCeiling = 100
 	minNodeLease      = Duration(time.Second)
+	minRetention      = Duration(time.Second)
 )
 
 // Settings apply to the whole cluster. What is left out takes its default.
@@ -31,6 +32,12 @@ type Settings struct {
 	ReservationLead *Duration `json:"reservation_lead,omitempty"`
 	// GPUIdleAfter is how long a held GPU may do no work before it is flagged as idle. It is 10m by default.
 	GPUIdleAfter *Duration `json:"gpu_idle_after,omitempty"`
+	// JobRetention is how long finished jobs and the tails of their output are kept. It is 30d by default.
+	JobRetention *Duration `json:"job_retention,omitempty"`
+	// EventRetention is how long audit and selection events are kept. It is 90d by default.
+	EventRetention *Duration `json:"event_retention,omitempty"`
+	// SnapshotEvery is how many events the log gains between snapshots. It is 100000 by default.
+	SnapshotEvery *int `json:"snapshot_every,omitempty"`
 }
 
 // Identity implements Resource.
@@ -46,6 +53,9 @@ func (s *Settings) WithDefaults() *Settings {
 		NodeLease:       cmp.Or(s.NodeLease, new(Duration(30*time.Second))),
 		ReservationLead: cmp.Or(s.ReservationLead, new(Duration(day))),
 		GPUIdleAfter:    cmp.Or(s.GPUIdleAfter, new(Duration(10*time.Minute))),
+		JobRetention:    cmp.Or(s.JobRetention, new(Duration(30*day))),
+		EventRetention:  cmp.Or(s.EventRetention, new(Duration(90*day))),
+		SnapshotEvery:   cmp.Or(s.SnapshotEvery, new(100_000)),
 	}
 }
 
@@ -66,5 +76,19 @@ func (s *Settings) Validate() Problems {
 	if s.NodeLease != nil && *s.NodeLease < minNodeLease {
 		ps.Add("node_lease", "give at least "+minNodeLease.String(), "%s is too short for heartbeats to renew", s.NodeLease)
 	}
+	ps.checkRetention("job_retention", s.JobRetention)
+	ps.checkRetention("event_retention", s.EventRetention)
+	if every := s.SnapshotEvery; every != nil && *every < 1 {
+		ps.Add("snapshot_every", "give a number of events, such as 100000", "%d is out of range", *every)
+	}
 	return ps
+}
+
+// checkRetention refuses 0, which some would mean as "for ever" and others as "not at all".
+func (ps *Problems) checkRetention(path string, d *Duration) {
+	if d != nil && *d < minRetention {
+		ps.Add(path, "give a time such as 30d, or 3650d to keep all", "%s is shorter than %s", d, minRetention)
+	} else {
+		ps.checkDuration(path, d)
+	}
 }

@@ -52,7 +52,7 @@ func (s *server) archivedJob(ctx context.Context, id cluster.JobID) (model.Job, 
 	case err != nil:
 		return model.Job{}, err
 	case job == nil:
-		return model.Job{}, notFound("job %s finished too long ago, and the archive no longer has it", id)
+		return model.Job{}, notFound("job %s finished too long ago, and the archive no longer has it; or a restore has passed over its id", id)
 	}
 	return job.Job, nil
 }

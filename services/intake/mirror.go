@@ -70,10 +70,23 @@ func (m *mirror) applied(state *cluster.State, commit *cluster.Commit) {
 		}
 		m.audited = commit.Round
 	}
+	if len(commit.Records) == 0 {
+		m.answerFromSnapshot(state, view)
+	}
 	for w := range m.watchers {
 		if w.reached(state) {
 			delete(m.watchers, w)
 			close(w.done)
+		}
+	}
+}
+
+// answerFromSnapshot goes by the writes' keys, since the commits that answered them have been skipped.
+func (m *mirror) answerFromSnapshot(state *cluster.State, view func() *explain.View) {
+	for id, w := range m.writes {
+		if receipt, known := state.Repeat(w.proposal.Header(), state.Now); known {
+			delete(m.writes, id)
+			w.answer(state, view, receipt)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func newSite(t *testing.T, changes ...func(*bus.BrokerConfig)) *site {
 	t.Parallel()
 	s := &site{T: t, broker: bustest.Start(t, changes...)}
 	s.conn = s.broker.Connect(t, s.broker.ServiceURL())
-	s.log = s.conn.LogWriter("test", 0)
+	s.log = s.conn.LogWriter("test", bus.Mark{})
 	s.start("127.0.0.1:0", time.Millisecond)
 	return s
 }

@@ -1,5 +1,5 @@
 // Package ledger debits budgets, decides who is preempted for whom, and writes
-// the audit and selection streams and the archive of finished jobs.
+// the audit and selection streams, the archive of finished jobs and the snapshots.
 package ledger
 
 import (

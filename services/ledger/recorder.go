@@ -25,6 +25,10 @@ type backlog struct {
 }
 
 func (b *backlog) add(s *cluster.State, commit *cluster.Commit) {
+	if len(commit.Records) == 0 {
+		// The state is a snapshot's, and none is stored before all its rounds are recorded.
+		b.commits = nil
+	}
 	b.commits = append(b.commits, commit)
 	for len(b.commits) > 0 && b.commits[0].Round <= s.Recorded {
 		b.commits[0], b.commits = nil, b.commits[1:]

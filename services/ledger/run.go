@@ -53,7 +53,10 @@ func (l *shell) lead(ctx context.Context) error {
 	l.conn.Log.Info().Msg("leading")
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return l.decide(ctx) })
-	group.Go(func() error { return l.record(ctx) })
+	recorded := newProgress()
+	group.Go(func() error { return l.record(ctx, recorded) })
+	group.Go(func() error { return l.replica.KeepSnapshots(ctx, recorded.await) })
+	group.Go(func() error { return l.retain(ctx) })
 	return group.Wait()
 }
 
@@ -71,7 +74,7 @@ func (l *shell) decide(ctx context.Context) error {
 	}
 }
 
-func (l *shell) record(ctx context.Context) error {
+func (l *shell) record(ctx context.Context, recorded *progress) error {
 	streams := newRecorder(l.conn, l.public)
 	var through uint64
 	for {
@@ -83,6 +86,7 @@ func (l *shell) record(ctx context.Context) error {
 		})
 		// Rounds with nothing to record get no report, or each report's own round would call for another.
 		if len(items) == 0 {
+			recorded.reach(through)
 			if err := await(ctx, changed); err != nil {
 				return err
 			}
@@ -94,6 +98,7 @@ func (l *shell) record(ctx context.Context) error {
 		if err := l.propose(ctx, &cluster.ReportRecorded{Round: through}); err != nil {
 			return err
 		}
+		recorded.reach(through)
 	}
 }
 

@@ -48,6 +48,8 @@ type Input struct {
 	Silent []string
 	// Elected names this matcher, in its first round only.
 	Elected string
+	// Restored is set by a restore alone, which runs one round of its own.
+	Restored *cluster.ClusterRestored
 	// Behind means that older proposals are still to come, as after a takeover. The round then only takes in what happened.
 	Behind bool
 }
@@ -72,6 +74,9 @@ func (c *Core) Round(now cluster.Time, in Input) (commit *cluster.Commit, wake c
 		c.stale = true
 	}
 
+	if in.Restored != nil {
+		c.emit(cluster.ByRestore, in.Restored)
+	}
 	if in.Elected != "" {
 		c.emit(cluster.ByMatcher, &cluster.MatcherElected{Matcher: in.Elected})
 	}
@@ -85,7 +90,7 @@ func (c *Core) Round(now cluster.Time, in Input) (commit *cluster.Commit, wake c
 	}
 
 	wake = cluster.Never
-	if c.resolveDue(); in.Behind {
+	if c.resolveDue(); in.Behind || len(c.state.Unconfirmed) > 0 {
 		c.stale = true
 	} else {
 		wake = c.decide()

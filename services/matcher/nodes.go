@@ -15,7 +15,9 @@ func (c *Core) join(p *cluster.JoinNode) {
 		// The agent has yet to learn of the loss, and may still run what was placed elsewhere.
 		return
 	case n.Lost:
-	case n.Agent != p.Agent || n.Equal(&p.Spec.Hardware) && n.Address == p.Spec.Address:
+	case n.Agent != p.Agent || p.Round < c.state.Unconfirmed[n.Name]:
+		return
+	case n.Equal(&p.Spec.Hardware) && n.Address == p.Spec.Address && c.state.Unconfirmed[n.Name] == 0:
 		return
 	case cluster.SameMachine(n.Hardware, &p.Spec.Hardware):
 	case len(n.LiveTasks()) > 0:

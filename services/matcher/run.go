@@ -75,8 +75,8 @@ func standByThenLead(ctx context.Context, conn *bus.Conn, keys vault.Keys, gate 
 		}
 		stopFollowing()
 		<-followed
-		state, sequence := replica.Detach()
-		l := &leader{conn: conn, gate: gate, state: state, core: NewCore(state), log: conn.LogWriter(name, sequence)}
+		state, mark := replica.Detach()
+		l := &leader{conn: conn, gate: gate, state: state, core: NewCore(state), log: conn.LogWriter(name, mark)}
 		return l.lead(ctx, name, keys)
 	}
 	err := replica.WarmUp(ctx)
@@ -124,6 +124,9 @@ func (l *leader) lead(ctx context.Context, name string, keys vault.Keys) (err er
 		return err
 	}
 	l.conn.Log.Info().Uint64("round", l.state.Round).Msg("leading")
+	if nodes := len(l.state.Unconfirmed); nodes > 0 {
+		l.conn.Log.Warn().Int("nodes", nodes).Msg("the cluster has been restored: nothing is placed until each node has joined again, or its lease has run out")
+	}
 	l.nodes.rollCall()
 
 	deliveries := make(chan bus.Delivery, 256)

@@ -20,11 +20,15 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/internal/sealed"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/mps"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
+
+// dirFormat covers all that is in a data directory, so it rises with the journal's version too.
+var dirFormat = sealed.Format{Kind: "agent directory", Version: 1}
 
 // agent is what the nodes of one data directory share.
 type agent struct {
@@ -59,6 +63,9 @@ func run(parent context.Context, config Config) error {
 		return err
 	}
 	defer runner.Unlock(lock)
+	if err := dirFormat.MarkDirectory(dataDir); err != nil {
+		return err
+	}
 	id, err := loadID(filepath.Join(dataDir, "agent.id"))
 	if err != nil {
 		return fmt.Errorf("keep the agent's id: %w", err)
@@ -122,6 +129,9 @@ func checkNodes(specs []model.NodeSpec) error {
 func lockDataDir(given string) (dir string, lock *os.File, err error) {
 	if given == "" {
 		return "", nil, errors.New("the agent needs a data directory")
+	}
+	if err := dirFormat.CheckDirectory(given); err != nil {
+		return "", nil, err
 	}
 	if dir, err = filepath.Abs(given); err == nil {
 		err = os.MkdirAll(dir, 0o700)

@@ -40,7 +40,7 @@ type node struct {
 
 	mu       sync.Mutex
 	standing standing
-	// detailsStale means that the node is ours, but registered with another address or other labels. Its tasks are not affected.
+	// detailsStale means that the node is ours, but registered with another address or other labels, or from before a restore. Its tasks are not affected.
 	detailsStale bool
 	// condition is what the agent has found, and conditionDue is set while the inbox may lack it.
 	condition    model.Condition

@@ -141,10 +141,12 @@ func (n *node) stand(orders *nodelink.Orders) {
 	default:
 		n.standing = registered
 	}
-	n.detailsStale = n.standing == registered && (orders.Address != n.spec.Address || orders.Hardware != nil && !orders.Hardware.Equal(&n.spec.Hardware))
+	n.detailsStale = n.standing == registered && (orders.Rejoin || orders.Address != n.spec.Address || orders.Hardware != nil && !orders.Hardware.Equal(&n.spec.Hardware))
 	if n.standing != was || n.detailsStale != wasStale {
 		n.join.last = time.Time{}
 		switch {
+		case n.detailsStale && orders.Rejoin:
+			n.log.Warn().Msg("the cluster has been restored from a backup; joining again")
 		case n.detailsStale:
 			n.log.Info().Str("was", orders.Address).Str("address", n.spec.Address).Msg("the node's address or labels have changed; registering it again")
 		case n.standing == taken:

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/sealed"
 	"github.com/berth-scheduler/berth/internal/vault"
 )
 
@@ -29,6 +30,9 @@ const (
 	providerDir = "provider"
 	keysFile    = "secret-keys"
 )
+
+// dirFormat covers all that is in a data directory, so it rises with memoryFormat and with that of the agent's directory.
+var dirFormat = sealed.Format{Kind: "dev directory", Version: 1}
 
 const memoryFormat = 1
 
@@ -58,6 +62,9 @@ func openDataDir(path string) (*dataDir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
+	if err := dirFormat.CheckDirectory(path); err != nil {
+		return nil, err
+	}
 	lock, err := os.OpenFile(filepath.Join(path, lockFile), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
@@ -65,11 +72,15 @@ func openDataDir(path string) (*dataDir, error) {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		_ = lock.Close()
 		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("another berth dev is using %s: stop it, or choose another --data-dir", path)
+			return nil, fmt.Errorf("%w %s: stop it, or choose another --data-dir", errInUse, path)
 		}
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
 	d := &dataDir{path: path, lock: lock}
+	if err := dirFormat.MarkDirectory(path); err != nil {
+		_ = lock.Close()
+		return nil, err
+	}
 	d.withdrawContext()
 	return d, nil
 }

@@ -70,8 +70,11 @@ func columnsOf(resource model.Resource, now time.Time) (always, wide []string) {
 	case *model.Settings:
 		r = r.WithDefaults()
 		return []string{
-			"MAX-PREFERENCES", optional(r.MaxPreferences), "HOLD-AFTER", optional(r.HoldAfter), "KEY-RETENTION", optional(r.KeyRetention), "NODE-LEASE", optional(r.NodeLease),
-		}, []string{"RESERVATION-LEAD", optional(r.ReservationLead), "GPU-IDLE-AFTER", optional(r.GPUIdleAfter)}
+				"MAX-PREFERENCES", optional(r.MaxPreferences), "HOLD-AFTER", optional(r.HoldAfter), "KEY-RETENTION", optional(r.KeyRetention), "NODE-LEASE", optional(r.NodeLease),
+			}, []string{
+				"RESERVATION-LEAD", optional(r.ReservationLead), "GPU-IDLE-AFTER", optional(r.GPUIdleAfter),
+				"JOB-RETENTION", optional(r.JobRetention), "EVENT-RETENTION", optional(r.EventRetention), "SNAPSHOT-EVERY", optional(r.SnapshotEvery),
+			}
 	case *model.User:
 		return []string{"ROLE", string(r.Role), "UID", optional(r.UID), "GID", optional(r.GID), "BUDGETS", commas(r.Budgets)}, nil
 	case *model.Secret:

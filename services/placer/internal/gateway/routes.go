@@ -70,7 +70,7 @@ func (r *routes) Follow(s *cluster.State) {
 	maps.DeleteFunc(r.endpoints, func(id cluster.AttemptID, e *endpoint) bool {
 		a := s.LiveAttempt(id)
 		e.routed = a != nil && a.Job.Copy.Ready()
-		if j := s.Job(id.Job); j != nil && j.Attempts[id.Number-1].Tasks[0].Exit.Lost {
+		if j := s.Job(id.Job); j != nil && id.Number <= len(j.Attempts) && j.Attempts[id.Number-1].Tasks[0].Exit.Lost {
 			e.lose()
 		}
 		return !e.routed && e.outstanding == 0

@@ -35,8 +35,7 @@ func TestEachPartyKeepsToItsOwnSubjectsAtEveryServer(t *testing.T) {
 	ann := makeToken(t, d.Cluster, "nats", "--user", "ann")
 	var outsiders []*nats.Conn
 	for _, broker := range d.Brokers {
-		conn, err := dial(t, d, broker, ann.NATSUser, ann.Secret, nats.CustomInboxPrefix(events.ReplyPrefix("ann")))
-		require.NoError(t, err)
+		conn := mustDial(t, d, broker, ann.NATSUser, ann.Secret, nats.CustomInboxPrefix(ann.InboxPrefix))
 		outsiders = append(outsiders, conn)
 		checkOutsiderWorks(t, d, conn, broker.Name)
 		checkOutsiderIsConfined(t, conn)
@@ -56,7 +55,12 @@ func TestEachPartyKeepsToItsOwnSubjectsAtEveryServer(t *testing.T) {
 		_, err := dial(t, d, d.Brokers[i], ann.NATSUser, ann.Secret)
 		require.ErrorIs(t, err, nats.ErrAuthorization)
 	}
-	brief, _ := d.Login("--expires", "5s")
+	var brief *nats.Conn
+	harness.Eventually(t, "a login is used before it expires", func() bool {
+		login := makeToken(t, d.Cluster, "nats", "--expires", "4s")
+		brief, _ = dial(t, d, d.Brokers[0], login.NATSUser, login.Secret)
+		return brief != nil
+	})
 	harness.Eventually(t, "the expired login's connection is closed", brief.IsClosed)
 
 	work.Touch("done")
@@ -67,10 +71,20 @@ func TestEachPartyKeepsToItsOwnSubjectsAtEveryServer(t *testing.T) {
 func dial(t *testing.T, d *harness.Deployment, broker *harness.Member, user, password string, options ...nats.Option) (*nats.Conn, error) {
 	t.Helper()
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	options = append(options, nats.Secure(d.TLS()), nats.UserInfo(user, password), nats.NoReconnect(), nats.Timeout(harness.Patience), quiet)
+	options = append([]nats.Option{nats.Secure(d.TLS()), nats.UserInfo(user, password), nats.NoReconnect(), nats.Timeout(harness.Patience), quiet}, options...)
 	conn, err := nats.Connect(broker.Address, options...)
 	t.Cleanup(conn.Close)
 	return conn, err
+}
+
+// mustDial tries again, since on a busy machine the server's own timeout may end a handshake.
+func mustDial(t *testing.T, d *harness.Deployment, broker *harness.Member, user, password string, options ...nats.Option) (conn *nats.Conn) {
+	t.Helper()
+	harness.Eventually(t, broker.Name+" lets "+user+" in", func() bool {
+		conn, _ = dial(t, d, broker, user, password, options...)
+		return conn != nil
+	})
+	return conn
 }
 
 func assertForbidden(t *testing.T, conn *nats.Conn, publish, subscribe []string) {

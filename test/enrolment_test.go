@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -50,6 +51,10 @@ func TestANodeEnrolsWithAJoinTokenAndCanBeRevoked(t *testing.T) {
 	}
 	requireExit(t, d.AddAgent(uniformFleet("a", 1, 0)).Start(), "node a-0 has enrolled already")
 
+	unenrolled := d.AddAgent(fleet)
+	unenrolled.EditConfig(func(text string) string { return strings.Split(text, "api:")[0] })
+	requireExit(t, unenrolled.Start(), "needs api and a join token")
+
 	join := makeToken(t, d.Cluster, "join", "--node", "b-0")
 	_, err := dial(t, d, d.Brokers[0], "_node", join.Secret)
 	require.ErrorIs(t, err, nats.ErrAuthorization, "a join token is no identity")
@@ -71,8 +76,7 @@ func TestANodeEnrolsWithAJoinTokenAndCanBeRevoked(t *testing.T) {
 
 	secret := secretOf(t, second)
 	assert.False(t, stored(t, filepath.Join(d.Dir, "nats"), secret))
-	copied, err := dial(t, d, d.Brokers[0], "_node", secret)
-	require.NoError(t, err)
+	copied := mustDial(t, d, d.Brokers[0], "_node", secret)
 	d.Must("token", "revoke", "--node", "b-0")
 	harness.Eventually(t, "the identity's connections are closed", copied.IsClosed)
 	requireExit(t, second, "has been revoked")

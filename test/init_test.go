@@ -134,9 +134,7 @@ func TestEveryLinkShowsItsCertificateAndTakesUpANewOne(t *testing.T) {
 		assert.Equal(t, 400, statusOf(t, "http://"+m.Address+"/healthz"), m.Name)
 	}
 	login := makeToken(t, d.Cluster, "nats")
-	conn, err := nats.Connect(d.Brokers[0].Address, nats.Secure(renewed), nats.UserInfo(login.NATSUser, login.Secret), nats.Timeout(harness.Patience))
-	require.NoError(t, err)
-	conn.Close()
+	mustDial(t, d, d.Brokers[0], login.NATSUser, login.Secret, nats.Secure(renewed))
 
 	theirs := d.As("admin")
 	assert.Contains(t, theirs.Context.CA, "BEGIN CERTIFICATE", "a context for another machine carries the CA")

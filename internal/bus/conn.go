@@ -65,6 +65,8 @@ func connect(ctx context.Context, target Target, name, replies string, log zerol
 		switch denied := errors.Is(err, nats.ErrAuthorization); {
 		case denied && target.Identity != "":
 			return target.explain(err)
+		case denied && address.User == "":
+			refused = fmt.Errorf("%s: %w (an agent needs api and a join token in its config, to enrol)", action, err)
 		case denied:
 			refused = fmt.Errorf("%s as %s: %w (the password is wrong, or the server lacks Berth's accounts)", action, address.User, err)
 		case untrusted || errors.Is(err, nats.ErrSecureConnWanted):

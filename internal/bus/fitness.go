@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/conf"
 	"github.com/nats-io/nats-server/v2/server"
@@ -41,24 +42,43 @@ func (c *Conn) retryUnlessUnfit(ctx context.Context, action string, try func() e
 	return verdict
 }
 
+// shutdownWait is how long a server that shuts down may keep its clients, after it has closed JetStream and the system account.
+const shutdownWait = 5 * time.Second
+
+var (
+	errNoJetStream = errors.New("no server has JetStream: add jetstream {sync_interval: always} to their config")
+	errNoImports   = errors.New("the account INTERNAL lacks its imports from the system account: " + includeAdvice)
+)
+
 // checkBroker examines every server that is up, from the internal account.
 func (c *Conn) checkBroker(ctx context.Context) error {
+	lastOther := time.Now()
 	return c.retryUnlessUnfit(ctx, "check how the broker is set up", func() error {
-		if !c.NATS.IsConnected() {
-			return nats.ErrDisconnected
-		}
-		// The first server is judged by its greeting, since an old one may not answer the rest.
-		err := checkVersion(c.NATS.ConnectedServerName(), c.NATS.ConnectedServerVersion())
-		for _, check := range []func(context.Context) error{c.checkSettings, c.checkAccounts, c.checkCallout} {
-			if err == nil {
-				err = check(ctx)
-			}
-		}
-		if errors.Is(err, nats.ErrNoResponders) {
-			return unfit("the account INTERNAL lacks its imports from the system account: %s", includeAdvice)
+		err := c.checkBrokerOnce(ctx)
+		if !errors.Is(err, errNoJetStream) && !errors.Is(err, errNoImports) {
+			lastOther = time.Now()
+		} else if time.Since(lastOther) > shutdownWait {
+			return unfit("%v", err)
 		}
 		return err
 	})
+}
+
+func (c *Conn) checkBrokerOnce(ctx context.Context) error {
+	if !c.NATS.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	// The first server is judged by its greeting, since an old one may not answer the rest.
+	err := checkVersion(c.NATS.ConnectedServerName(), c.NATS.ConnectedServerVersion())
+	for _, check := range []func(context.Context) error{c.checkSettings, c.checkAccounts, c.checkCallout} {
+		if err == nil {
+			err = check(ctx)
+		}
+	}
+	if errors.Is(err, nats.ErrNoResponders) {
+		return errNoImports
+	}
+	return err
 }
 
 func checkVersion(name, version string) error {
@@ -107,7 +127,7 @@ func (c *Conn) checkSettings(ctx context.Context) error {
 		return checkVersion(name, settings.Version)
 	})
 	if err == nil && stores == 0 {
-		return unfit("no server has JetStream: add jetstream {sync_interval: always} to their config")
+		return errNoJetStream
 	}
 	return err
 }

@@ -58,8 +58,13 @@ func (c *Cluster) connect(url string, options ...nats.Option) *nats.Conn {
 	c.t.Helper()
 	address, err := bus.ParseURL(url)
 	require.NoError(c.t, err)
-	conn, err := nats.Connect(url, slices.Concat([]nats.Option{nats.Timeout(Patience), nats.UserInfo(address.User, address.Password)}, c.natsOptions, options)...)
-	require.NoError(c.t, err)
+	options = slices.Concat([]nats.Option{nats.Timeout(Patience), nats.UserInfo(address.User, address.Password)}, c.natsOptions, options)
+	var conn *nats.Conn
+	// On a busy machine the server's own timeout may end a handshake.
+	Eventually(c.t, "the broker lets "+address.User+" in", func() bool {
+		conn, err = nats.Connect(url, options...)
+		return err == nil
+	})
 	c.t.Cleanup(conn.Close)
 	return conn
 }

@@ -59,6 +59,7 @@ func TestATokenIsKeptHashedAndOpensOnlyWhatItsKindDoes(t *testing.T) {
 	c.Must("token", "revoke", revoked.Secret)
 	assert.Equal(t, "dev", harness.Data[events.TokenChange](t, c.AwaitEvents(events.AuditStream, events.TokenRevoked, 1)[0]).Actor)
 	shown := c.Must("token", "list", "--all", "-o", "json") + c.Must("events", "-o", "json")
+	assert.Regexp(t, `token.revoked +token/`+revoked.ID+` +dev +kind=api user=ann`, c.Must("events"))
 
 	c.Kill()
 	for _, token := range []client.IssuedToken{api, revoked, password, join} {

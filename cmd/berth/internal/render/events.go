@@ -52,6 +52,11 @@ func eventDetails(e *event.Event, wide bool) string {
 	if wide || json.Unmarshal(e.Data(), &fields) != nil {
 		return string(e.Data())
 	}
+	if token := fields["token"]; token != nil && json.Unmarshal(token, &fields) == nil {
+		maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool {
+			return !slices.Contains([]string{"kind", "name", "user", "nodes"}, name)
+		})
+	}
 	for _, name := range []string{"actor", "command", "resource", "labels", "parameters"} {
 		delete(fields, name)
 	}

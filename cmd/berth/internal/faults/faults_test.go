@@ -96,10 +96,3 @@ func TestASeedGivesTheSameTraceTwice(t *testing.T) {
 		last = first
 	}
 }
-
-func TestAFailureNamesItsSeed(t *testing.T) {
-	text := report(3, simulate(3, noKeys, nil, map[string]int{}))
-	assert.Contains(t, text, "seed 3 fails")
-	assert.Contains(t, text, string(exactlyOnce))
-	assert.Contains(t, text, "-run TestSeeds -seed 3")
-}

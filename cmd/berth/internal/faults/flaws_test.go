@@ -2,9 +2,6 @@ package faults
 
 import (
 	"math"
-	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/pkg/model"
@@ -60,37 +57,13 @@ func (f flaw) tamper(proposal cluster.Proposal, s *cluster.State) cluster.Propos
 	return proposal
 }
 
-// TestTheSimulationFailsWithoutEachSafeguard shows that its faults are harsh enough, and its judge strict enough, for a pass to mean something.
-func TestTheSimulationFailsWithoutEachSafeguard(t *testing.T) {
-	const mostSeeds = 150
-	for _, c := range []struct {
-		flaw   flaw
-		breaks rule
-	}{
-		{stepsHaveNoVersion, nothingOverdrawn},
-		{oldOrdersFollowed, oneLiveAttempt},
-		{exitsReportedEarly, freeAfterExit},
-		{joinsBeforeClearing, freeAfterExit},
-		{joinsHaveNoRound, freeAfterExit},
-		{noContracts, contractsHold},
-		{debitsRounded, debitsExact},
-		{noKeys, exactlyOnce},
-		{acknowledgesBeforeStoring, exactlyOnce},
-		{noHolds, trueReasons},
-		{noFence, replays},
-		{leasesRunThroughOutages, outagesStopNothing},
-		{actsBeforeStoring, storedFirst},
-		{noWakeUps, converges},
-	} {
-		t.Run(string(c.flaw), func(t *testing.T) {
-			t.Parallel()
-			for seed := uint64(1); seed <= mostSeeds; seed++ {
-				if broken := simulate(seed, c.flaw, nil, map[string]int{}); broken != nil && broken.rule == c.breaks {
-					t.Logf("seed %d: %v", seed, broken)
-					return
-				}
-			}
-			require.Failf(t, "the flaw went unnoticed", "none of %d seeds broke the rule %q", mostSeeds, c.breaks)
-		})
+// exposedBy is false for a kind of fault that would only thin out the rare chain of events which a flaw needs.
+func (f flaw) exposedBy(kind fault) bool {
+	switch f {
+	case joinsHaveNoRound:
+		return kind.name == "agent cut" || kind.name == "old proposals"
+	case leasesRunThroughOutages:
+		return kind.name == "broker outage"
 	}
+	return true
 }

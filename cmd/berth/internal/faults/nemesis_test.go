@@ -46,7 +46,7 @@ var faults = []fault{
 
 // unleash runs the storm. Each run leaves some kinds of fault out, so that the others come thick and nothing masks them.
 func (w *world) unleash() {
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(fault) bool { return w.chance(40) })
+	kinds := slices.DeleteFunc(slices.Clone(faults), func(kind fault) bool { return w.chance(40) || !w.flaw.exposedBy(kind) })
 	w.nemesis.loose = true
 	w.changeWeather()
 	for end, pause := w.now+stormLength, oneOf(w, 6*second, 15*second, 40*second); w.now < end; {

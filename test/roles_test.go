@@ -29,9 +29,9 @@ const teamUsers = `
 `
 
 // startTeam returns a cluster that has teamUsers, as its first admin sees it.
-func startTeam(t *testing.T, fleet string, flags ...string) *harness.Cluster {
+func startTeam(t *testing.T, fleet string) *harness.Cluster {
 	t.Helper()
-	c := harness.Start(t, fleet, flags...)
+	c := harness.Start(t, fleet)
 	c.MustApply(teamUsers)
 	return c
 }

@@ -25,6 +25,8 @@ type books struct {
 	// wanted is each service's number of copies, and copies has those that are not on their way out.
 	wanted map[string]int
 	copies map[cluster.JobID]string
+	// mostWanted is the number before a scaling down, until the surplus has gone. A zone's last copy is replaced before it goes.
+	mostWanted map[string]int
 }
 
 type attempt struct {
@@ -54,13 +56,17 @@ func newBooks() books {
 	return books{
 		specs: map[cluster.JobID]*model.JobSpec{}, endings: map[cluster.JobID]model.JobState{}, attempts: map[cluster.AttemptID]*attempt{},
 		nodes: map[string]*model.Hardware{}, claims: map[cluster.JobID][]cluster.Slot{}, totals: map[string]int64{},
-		owed: map[string]model.GPUTime{}, wanted: map[string]int{}, copies: map[cluster.JobID]string{},
+		owed: map[string]model.GPUTime{}, wanted: map[string]int{}, mostWanted: map[string]int{}, copies: map[cluster.JobID]string{},
 	}
 }
 
 func (b *books) specOf(id cluster.JobID) *model.JobSpec { return b.specs[id.Parent()] }
 
 func (b *books) rank(id cluster.TaskID) *rank { return &b.attempts[id.AttemptID].ranks[id.Rank] }
+
+func (b *books) want(service string, copies int) {
+	b.wanted[service], b.mostWanted[service] = copies, max(b.mostWanted[service], copies)
+}
 
 func countOf(spec *model.JobSpec) int { return *cmp.Or(spec.Count, new(1)) }
 

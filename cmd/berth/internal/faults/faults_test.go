@@ -70,6 +70,9 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	require.NoError(t, group.Wait())
+	if t.Failed() {
+		return
+	}
 	for _, happening := range slices.Sorted(maps.Keys(total)) {
 		t.Logf("%9d %s", total[happening], happening)
 	}

@@ -114,11 +114,11 @@ func (j *judge) followJobs(record cluster.Record) {
 		case *model.Consumable:
 			j.totals[r.Name] = r.Total
 		case *model.Service:
-			j.wanted[r.Name] = *r.Copies
+			j.want(r.Name, *r.Copies)
 		}
 	case *cluster.ServiceRolledBack:
 		if service := j.state.Service(e.Service); service != nil {
-			j.wanted[e.Service] = *service.Spec.Copies
+			j.want(e.Service, *service.Spec.Copies)
 		}
 	case *cluster.ReservationAssigned:
 		if r := j.state.Reservations[e.Name]; len(e.Nodes) > r.Spec.Count {
@@ -139,7 +139,10 @@ func (j *judge) copyCreated(e *cluster.CopyCreated, by string) {
 			copies++
 		}
 	}
-	if by == cluster.ByPlacer && copies > j.wanted[e.Service]+updateBatch {
+	if copies-1 <= j.wanted[e.Service] {
+		j.mostWanted[e.Service] = j.wanted[e.Service]
+	}
+	if by == cluster.ByPlacer && copies > j.mostWanted[e.Service]+updateBatch {
 		j.fail(nothingOverdrawn, "%s asks for %d copies, and copy %s makes %d", e.Service, j.wanted[e.Service], e.Job, copies)
 	}
 }

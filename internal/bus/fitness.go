@@ -110,7 +110,7 @@ func (c *Conn) checkSettings(ctx context.Context) error {
 	err := examine(ctx, c, settingsSubject, struct{}{}, func(answer serverAnswer[server.Varz]) error {
 		name, settings := answer.Server.Name, answer.Data
 		if settings == nil {
-			return fmt.Errorf("the server %s does not tell its settings: %v", name, answer.Error)
+			return fmt.Errorf("the server %s does not tell its settings: %w", name, answer.Error)
 		}
 		store := settings.JetStream.Config
 		if store != nil {

@@ -33,9 +33,13 @@ A new node enrols with the join token in its config, and keeps its identity in t
 	cmd.Flags().StringVar(&fleet, "fleet", "", "a file with a Fleet of nodes with simulated GPUs")
 	nodeFile := cmd.Flags().String("node-file", "", "for the local provider: be the node in this file, until it is removed")
 	_ = cmd.Flags().MarkHidden("node-file") // fails only for a flag that does not exist
+	nameserver := cmd.Flags().String("nameserver", "", "the `IP` address of a DNS server that knows the cluster's names (default: the machine's)")
 	described := addNodeFlags(cmd)
 	level, checks := addLogLevelFlag(cmd), addHealthFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := useNameserver(*nameserver); err != nil {
+			return err
+		}
 		var agent config.Agent
 		if err := readConfig(cmd, file, &agent); err != nil {
 			return err
@@ -113,7 +117,7 @@ func (f *nodeFlags) apply(cmd *cobra.Command, nodes []model.NodeSpec, isFleet bo
 		node := &nodes[i]
 		if node.Address = f.address; !isFleet {
 			node.Name = cmp.Or(f.name, node.Name)
-			node.Pool, node.Zone, node.InstanceType, node.Labels = f.pool, f.zone, f.instanceType, labels
+			node.Pool, node.Zone, node.InstanceType, node.Labels = f.pool, cmp.Or(f.zone, model.DefaultZone), f.instanceType, labels
 		}
 		if problems := node.Validate(); len(problems) > 0 {
 			return nameNodeFlags(problems)

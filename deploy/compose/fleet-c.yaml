@@ -1,0 +1,4 @@
+kind: Fleet
+name: zone-c
+nodes:
+  - {name: c, count: 2, zone: c, instance_type: ml.g6.48xlarge, gpus: 8, gpu_model: L4, gpu_memory: 22888MiB, cpus: 192, memory: 768GiB}

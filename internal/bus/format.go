@@ -93,15 +93,3 @@ func (c *Conn) stamp(config *jetstream.StreamConfig) {
 		config.Metadata[restoringKey], config.FirstSeq = "true", c.restoring[config.Name]
 	}
 }
-
-// lookUp rides out an election. It returns nil for a stream that does not exist.
-func (c *Conn) lookUp(ctx context.Context, name string) (stream jetstream.Stream, err error) {
-	err = c.rideOut(ctx, func(ctx context.Context) (err error) {
-		stream, err = c.JS.Stream(ctx, name)
-		return err
-	})
-	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, fmt.Errorf("look up the stream %s: %w", name, err)
-	}
-	return stream, nil
-}

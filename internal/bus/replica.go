@@ -105,7 +105,7 @@ func (r *Replica) moveTo(log logReader) {
 // checkLog finds what a reader would wait for in vain: a log that has lost its end.
 func (c *Conn) checkLog(ctx context.Context, after uint64) (fault error) {
 	err := Retry(ctx, c.Log, "look up the stream "+LogStream, func() error {
-		stream, err := c.JS.Stream(ctx, LogStream)
+		stream, err := c.askLeader(ctx, LogStream)
 		if err != nil {
 			return err
 		}

@@ -33,6 +33,30 @@ func (m Message) forPublishing() *nats.Msg {
 	return msg
 }
 
+// lookUp rides out an election. It returns nil for a stream that does not exist.
+func (c *Conn) lookUp(ctx context.Context, name string) (stream jetstream.Stream, err error) {
+	err = c.rideOut(ctx, func(ctx context.Context) (err error) {
+		stream, err = c.askLeader(ctx, name)
+		return err
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("look up the stream %s: %w", name, err)
+	}
+	return stream, nil
+}
+
+// askLeader fails while a stream has none. Any replica then answers, however far behind it is.
+func (c *Conn) askLeader(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := c.JS.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if info := stream.CachedInfo(); info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		return nil, errors.New("it has no leader")
+	}
+	return stream, nil
+}
+
 // nextMessage asks the stream's leader for the first message after a sequence on a subject. It returns nil if there is none.
 func (c *Conn) nextMessage(ctx context.Context, stream jetstream.Stream, after uint64, subject string) (next *Message, err error) {
 	err = c.rideOut(ctx, func(ctx context.Context) error {

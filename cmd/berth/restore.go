@@ -91,10 +91,14 @@ func openSeekable(cmd *cobra.Command, path string) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		info, err := file.Stat()
+		if err == nil && info.Mode().IsRegular() {
 			return file, nil
 		}
 		defer func() { _ = file.Close() }()
+		if err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%s is a directory, and a backup is one file", path)
+		}
 		source = file
 	}
 	spool, err := os.CreateTemp("", "berth-restore")

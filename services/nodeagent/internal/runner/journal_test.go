@@ -86,3 +86,21 @@ func TestRecoverySparesAProcessThatOnlyHasTheSamePID(t *testing.T) {
 	killAll([]process{p})
 	assert.ErrorContains(t, command.Wait(), "killed")
 }
+
+func TestTheJournalOfFormat1StillOpens(t *testing.T) {
+	j, err := loadJournal("testdata/v1.journal", "first")
+	require.NoError(t, err)
+	mark := j.marks["n-0"]
+	task := func(job uint64) record {
+		return j.tasks[Key{Node: "n-0", Cluster: mark.Cluster, Task: cluster.TaskID{AttemptID: cluster.AttemptID{Job: cluster.JobNumber(job), Number: 1}}}]
+	}
+	assert.Zero(t, j.header.Epoch, "every line is understood")
+	assert.EqualValues(t, 12, mark.Round)
+	assert.Len(t, j.tasks, 2)
+	ended, running := task(2), task(3)
+	assert.Equal(t, 3, ended.Exit.Code)
+	assert.EqualValues(t, 1798213639245, ended.Ended)
+	assert.Equal(t, "ZVHLE6F4GPBQD2K3VMRU5CW7OQ", running.Marker)
+	assert.Equal(t, 21747, running.Main.PID)
+	assert.Equal(t, "pipe:[545487]", running.Pipe)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,20 +20,21 @@ func BenchmarkSnapshot(b *testing.B) {
 	s := busyState(b, *queuedJobs/100, *queuedJobs)
 	var stored bytes.Buffer
 	spent := map[string]time.Duration{}
-	timed := func(unit string, step func()) {
+	timed := func(name string, step func()) {
 		runtime.GC()
-		began := time.Now()
+		began, used := time.Now(), processorTime(b)
 		step()
-		spent[unit] += time.Since(began)
+		spent["s/"+name] += time.Since(began)
+		spent["cpu-s/"+name] += processorTime(b) - used
 	}
 	for b.Loop() {
 		var snapshot *cluster.Snapshot
 		stored.Reset()
-		timed("s/capture", func() { snapshot = s.Snapshot() })
-		timed("s/write", func() { require.NoError(b, snapshot.Write(&stored)) })
+		timed("capture", func() { snapshot = s.Snapshot() })
+		timed("write", func() { require.NoError(b, snapshot.Write(&stored)) })
 		// A cold start has nothing else in memory.
 		s, snapshot = nil, nil
-		timed("s/load", func() {
+		timed("load", func() {
 			var err error
 			s, err = cluster.ReadSnapshot(bytes.NewReader(stored.Bytes()))
 			require.NoError(b, err)
@@ -42,4 +44,11 @@ func BenchmarkSnapshot(b *testing.B) {
 	for unit, total := range spent {
 		b.ReportMetric(total.Seconds()/float64(b.N), unit)
 	}
+}
+
+// processorTime depends less than the clock on what else the machine does.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -78,7 +78,7 @@ func TestABackupOfABusyClusterIsWholeAndConsistent(t *testing.T) {
 
 func TestAgentsOutliveTheLossOfThreeServers(t *testing.T) {
 	t.Parallel()
-	d := harness.Deploy(t, harness.Plan{Brokers: 3, Copies: 1, Fleets: []string{uniformFleet("n", 1, 2)}}).Up()
+	d := harness.Deploy(t, harness.Plan{Brokers: 3, Copies: 1, Fleets: []string{uniformFleet("n", 1, 3)}}).Up()
 	work, file, config := harness.NewWorkdir(t), filepath.Join(t.TempDir(), "backup"), filepath.Join(d.Dir, "server.yaml")
 	d.MustApply(frequentSnapshots)
 	// A task holds a lock on its card, so that one which finds the card in use fails.
@@ -88,11 +88,16 @@ func TestAgentsOutliveTheLossOfThreeServers(t *testing.T) {
 	finished := d.Submit("--array", "8", "--", "echo", "done")
 	d.Await(finished, model.Succeeded)
 	kept := d.Submit(holding("echo before; await finish; echo after")...)
+	ended := d.Submit(holding("await backup")...)
+	late := d.Submit(slices.Concat([]string{"--depends-on", ended}, holding("await finish"))...)
 	d.Await(kept, model.Running)
+	d.Await(ended, model.Running)
 	d.Must("backup", "--config", config, file)
 	d.Refused("the broker is not empty", "restore", "--config", config, file)
 	forgotten := d.Submit(holding("await never")...)
-	harness.Eventually(t, "both tasks run", func() bool { return len(work.Words("runs")) == 2 })
+	work.Touch("backup")
+	d.Await(late, model.Running)
+	harness.Eventually(t, "each job has run", func() bool { return len(work.Words("runs")) == 4 })
 
 	for _, m := range slices.Concat(d.Services(), d.Brokers) {
 		m.Kill()
@@ -111,14 +116,17 @@ func TestAgentsOutliveTheLossOfThreeServers(t *testing.T) {
 	d.Intakes[0].AwaitReady()
 
 	heir := d.Submit(holding("true")...)
-	assert.Equal(t, "1000003", heir)
+	assert.Equal(t, "1000005", heir)
 	d.Await(heir, model.Succeeded)
 	d.Refused("a restore has passed over its id", "status", forgotten)
 	work.Touch("finish")
 	assert.Len(t, d.Await(kept, model.Succeeded).Attempts, 1)
 	assert.Equal(t, "before\nafter", d.Must("logs", kept))
 	assert.Equal(t, "done", d.Must("logs", finished+":7"))
-	assert.Equal(t, []string{kept, forgotten, heir}, work.Words("runs"))
+	for _, id := range []string{ended, late} {
+		assert.Equal(t, model.OutcomeLost, d.Await(id, model.Succeeded).Attempts[0].Outcome, "job %s", id)
+	}
+	assert.ElementsMatch(t, []string{kept, forgotten, heir, ended, ended, late, late}, work.Words("runs"))
 	load := startSubmitters(t, d.Client, &model.JobSpec{Command: []string{"true"}})
 	awaitTrim(t, d.Cluster)
 	load.stop()

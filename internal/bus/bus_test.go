@@ -44,7 +44,7 @@ func endOf(t *testing.T, conn *bus.Conn) bus.Mark {
 	go func() { stopped <- replica.Follow(ctx, nil) }()
 	require.NoError(t, replica.CatchUp(ctx))
 	stop()
-	<-stopped
+	require.ErrorIs(t, <-stopped, context.Canceled)
 	_, mark := replica.Detach()
 	return mark
 }

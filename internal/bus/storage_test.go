@@ -60,7 +60,7 @@ func (s *store) keepSnapshots(recorded func(context.Context, uint64) error) (sto
 	go func() { stopped <- replica.KeepSnapshots(ctx, recorded) }()
 	return func() {
 		cancel()
-		<-stopped
+		assert.ErrorIs(s, <-stopped, context.Canceled)
 	}
 }
 
@@ -141,7 +141,7 @@ func TestTheLogAndTheInboxAreTrimmedBehindTheSnapshotBeforeTheNewest(t *testing.
 
 	assert.EqualValues(t, 11, s.state(bus.LogStream).FirstSeq)
 	inbox := s.state(bus.InboxStream)
-	assert.EqualValues(t, []uint64{10, 16}, []uint64{inbox.FirstSeq, inbox.LastSeq})
+	assert.Equal(t, []uint64{10, 16}, []uint64{inbox.FirstSeq, inbox.LastSeq})
 	s.commit("a")
 	replica, _ := follow(t, s.conn)
 	assert.Equal(t, 16, jobsIn(t, replica))

@@ -12,7 +12,7 @@ import (
 var (
 	eventTypes = newRegistry(map[string]Event{
 		"matcher.elected":  &MatcherElected{},
-		"cluster.restored": &ClusterRestored{},
+		"cluster.restored": &BackupRestored{},
 		"request.answered": &RequestAnswered{},
 		"resource.applied": &ResourceApplied{},
 		"resource.deleted": &ResourceDeleted{},

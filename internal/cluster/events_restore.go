@@ -1,8 +1,8 @@
 package cluster
 
-// ClusterRestored is the first event of the commit that a restore appends to a backup's log. The
+// BackupRestored is the first event of the commit that a restore appends to a backup's log. The
 // cluster may have gone on after the backup, and its agents and users remember the numbers that it used.
-type ClusterRestored struct {
+type BackupRestored struct {
 	// Taken is when the backup was.
 	Taken Time `json:"taken"`
 	// So many rounds, job ids and names of managed nodes are passed over.
@@ -11,7 +11,7 @@ type ClusterRestored struct {
 	Instances uint64 `json:"instances"`
 }
 
-func (e *ClusterRestored) apply(s *State, _ string) error {
+func (e *BackupRestored) apply(s *State, _ string) error {
 	s.Round += e.Rounds
 	s.lastJob = s.lastJob.Plus(e.Jobs)
 	s.lastInstance += e.Instances
@@ -25,7 +25,7 @@ func (e *ClusterRestored) apply(s *State, _ string) error {
 
 func (c *Commit) skippedRounds() uint64 {
 	if len(c.Records) > 0 {
-		if restored, ok := c.Records[0].Event.(*ClusterRestored); ok {
+		if restored, ok := c.Records[0].Event.(*BackupRestored); ok {
 			return restored.Rounds
 		}
 	}

@@ -175,7 +175,7 @@ func describeCluster(_ *cluster.State, cause events.Cause, event cluster.Event) 
 		return fact{events.ReservationAssigned, "reservation/" + e.Name, events.Assignment{Cause: cause, Reservation: e.Name, Nodes: e.Nodes}}
 	case *cluster.ResourceDeleted:
 		return resource(events.ResourceDeleted, events.ResourceChange{Kind: e.Kind, Name: e.Name})
-	case *cluster.ClusterRestored:
+	case *cluster.BackupRestored:
 		return fact{events.ClusterRestored, "cluster", events.Restoration{Cause: cause, BackupAt: e.Taken.UTC()}}
 	case *cluster.MatcherElected:
 		return fact{events.MatcherElected, "matcher/" + e.Matcher, cause}

@@ -49,7 +49,7 @@ type Input struct {
 	// Elected names this matcher, in its first round only.
 	Elected string
 	// Restored is set by a restore alone, which runs one round of its own.
-	Restored *cluster.ClusterRestored
+	Restored *cluster.BackupRestored
 	// Behind means that older proposals are still to come, as after a takeover. The round then only takes in what happened.
 	Behind bool
 }

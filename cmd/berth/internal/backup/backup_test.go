@@ -3,8 +3,11 @@ package backup_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"io"
+	"sync"
 	"testing"
 	"time"
 
@@ -170,4 +173,50 @@ func TestAuditEventsKeepTheirSequencesAndStopAtTheRoundOfTheBackup(t *testing.T)
 	})
 	require.NoError(t, err)
 	assert.Equal(t, map[uint64]uint64{2: 2, 3: 3}, rounds)
+}
+
+func TestALargeSnapshotAndLongStreamsComeThroughWhole(t *testing.T) {
+	s := newSite(t)
+	noise := make([]byte, 1<<20)
+	_, _ = rand.Read(noise)
+	argument := hex.EncodeToString(noise)
+	require.NoError(t, s.writer.Append(t.Context(), &cluster.Commit{Round: 4, Time: 1, Records: []cluster.Record{
+		{Event: &cluster.ResourceApplied{Resource: model.Object{Resource: &model.Settings{SnapshotEvery: new(1)}}}},
+		{Event: &cluster.JobSubmitted{Job: cluster.JobNumber(4), Spec: &model.JobSpec{Queue: model.DefaultQueue, Command: []string{argument}}}},
+	}}))
+	ctx, stop := context.WithCancel(t.Context())
+	replica := s.Internal.Replica()
+	var running sync.WaitGroup
+	running.Go(func() { _ = replica.Follow(ctx, nil) })
+	running.Go(func() { _ = replica.KeepSnapshots(ctx, func(context.Context, uint64) error { return nil }) })
+	require.Eventually(t, func() bool {
+		stream, err := s.Internal.JS.Stream(ctx, bus.SnapshotStream)
+		if err == nil {
+			_, err = stream.GetLastMsgForSubject(ctx, "berth.snapshot.manifest")
+		}
+		return err == nil
+	}, time.Minute, 10*time.Millisecond)
+	stop()
+	running.Wait()
+	var entries []bus.Entry
+	for i := range 2500 {
+		entries = append(entries, bus.Entry{Position: bus.Position{Round: 1, Index: i}, Msg: &nats.Msg{Subject: "berth.audit.job.submitted", Data: noise[i : i+100]}})
+	}
+	require.NoError(t, s.Public.Projection(events.AuditStream).Write(t.Context(), entries))
+	file := s.backUp()
+	s.loseEverything()
+	require.NoError(t, s.restore(file))
+
+	parts, err := s.Internal.LastSequence(t.Context(), bus.SnapshotStream)
+	require.NoError(t, err)
+	assert.Greater(t, parts, uint64(3))
+	assert.Equal(t, cluster.HashOf(argument), cluster.HashOf(s.state().Job(cluster.JobNumber(4)).Spec.Command[0]))
+	count := 0
+	_, err = s.Public.Scan(t.Context(), events.AuditStream, 0, func(m bus.Message) error {
+		require.Equal(t, entries[count].Msg.Data, m.Data)
+		count++
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Len(t, entries, count)
 }

@@ -76,7 +76,7 @@ func (f *File) Restore(ctx context.Context, into Broker, options Options) (next 
 	state, now := f.history.State, time.Now()
 	leap := leastLeap + uint64(max(now.Sub(f.TakenAt).Milliseconds(), 0))*leapPerMillisecond
 	input := matcher.Input{
-		Restored: &cluster.ClusterRestored{Taken: cluster.TimeOf(f.TakenAt), Rounds: leap, Jobs: options.SkipJobs, Instances: skippedInstances},
+		Restored: &cluster.BackupRestored{Taken: cluster.TimeOf(f.TakenAt), Rounds: leap, Jobs: options.SkipJobs, Instances: skippedInstances},
 		Inbox:    state.Inbox + leap, Behind: true,
 	}
 	if options.NodesLost {

@@ -168,7 +168,7 @@ func (s *story) do(command, rest string) {
 	case "propose": // any proposal, as the inbox would have it
 		s.redeliver([]byte(rest))
 	case "restore": // from a backup that is taken now
-		s.input.Restored, s.urgent = &cluster.ClusterRestored{Taken: s.now, Rounds: 1000, Jobs: 100, Instances: 10}, true
+		s.input.Restored, s.urgent = &cluster.BackupRestored{Taken: s.now, Rounds: 1000, Jobs: 100, Instances: 10}, true
 	case "restart":
 		s.restart()
 	case "redeliver": // the whole inbox so far

@@ -39,15 +39,17 @@ type Client struct {
 
 // New returns a client of a cluster. It connects at the first call, which fails if a token would travel in the clear.
 func New(cluster Context) *Client {
-	const idleConnections = 128
+	const idleConnections, silence = 128, 5 * time.Second
 	roots, unsafe := cluster.trust()
 	return &Client{
 		urls: cluster.intakes(), token: cluster.Token, unsafe: unsafe,
 		HTTP: &http.Client{CheckRedirect: checkRedirect, Transport: &http.Transport{
 			TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSHandshakeTimeout: 10 * time.Second,
+			DialContext:         (&net.Dialer{Timeout: 2 * silence}).DialContext,
+			TLSHandshakeTimeout: 2 * silence,
+			ForceAttemptHTTP2:   true,
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
 			MaxIdleConnsPerHost: idleConnections,
 			IdleConnTimeout:     time.Minute,
 		}},

@@ -94,7 +94,8 @@ func DefaultReplicas(servers int) int {
 
 // ListenAPI opens intake's listener, and returns its URL. The address may be empty, for the config's.
 func (s *Server) ListenAPI(address string, log zerolog.Logger) (net.Listener, string, error) {
-	return s.listen(cmp.Or(address, s.Listen), log)
+	// HTTP/2 has pings, by which a client tells a frozen intake from a quiet one.
+	return s.listen(cmp.Or(address, s.Listen), log, "h2", "http/1.1")
 }
 
 // ListenGateway is ListenAPI for the placer.
@@ -102,7 +103,7 @@ func (s *Server) ListenGateway(address string, log zerolog.Logger) (net.Listener
 	return s.listen(cmp.Or(address, s.GatewayListen, DefaultGatewayListen), log)
 }
 
-func (s *Server) listen(address string, log zerolog.Logger) (net.Listener, string, error) {
+func (s *Server) listen(address string, log zerolog.Logger, protocols ...string) (net.Listener, string, error) {
 	if err := checkListener(address, s.TLS); err != nil {
 		return nil, "", err
 	}
@@ -117,6 +118,7 @@ func (s *Server) listen(address string, log zerolog.Logger) (net.Listener, strin
 	if secure == nil {
 		return listener, "http://" + listener.Addr().String(), nil
 	}
+	secure.NextProtos = protocols
 	return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 }
 

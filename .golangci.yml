@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [gpu]
+  build-tags: [gpu, chaos]
 
 linters:
   default: standard

@@ -8,7 +8,7 @@ SEEDS ?= 10000
 FIRST_SEED ?= 1
 comma := ,
 
-.PHONY: build demo test test-gpu race soak lint bench
+.PHONY: build demo test test-gpu race chaos soak lint bench
 
 # go-nvml would print some 150 lines of warnings about NVML's deprecated functions.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
@@ -32,6 +32,10 @@ test-gpu:
 race:
 	$(GO) test -race -count=1 ./...
 	$(GO) -C test test -race -count=1 ./...
+
+# These keep both cores of a small machine busy, and so run one at a time, and apart from the rest.
+chaos:
+	$(GO) -C test test -count=1 -v -timeout 30m -tags chaos -run '^TestChaos' .
 
 soak:
 	$(GO) test -count=1 -timeout 0 -v -run '^TestSeeds$$' ./cmd/berth/internal/faults -seeds $(SEEDS) -first-seed $(FIRST_SEED)

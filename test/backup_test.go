@@ -67,7 +67,7 @@ func TestABackupOfABusyClusterIsWholeAndConsistent(t *testing.T) {
 	assert.Equal(t, eventIDs(original), eventIDs(audit[:len(original)]), "every event up to the backup's round, once")
 	assert.Equal(t, events.ClusterRestored, audit[len(original)].Type())
 	assert.Contains(t, restored.Must("logs", old+":1"), "child 1")
-	assert.Equal(t, "Zebra-Quartz", seenBy(t, restored, "hf"))
+	assert.Equal(t, "Zebra-Quartz", seenBy(t, restored))
 	hers, err := client.New(client.Context{URL: restored.Context.URL, Token: token}).Submit(t.Context(), &model.JobSpec{Command: []string{"true"}}, "")
 	require.NoError(t, err)
 	assert.Regexp(t, `^100\d{4}$`, hers.ID)
@@ -190,7 +190,7 @@ func TestTheBackupOfEveryFormatStillRestores(t *testing.T) {
 	assert.Equal(t, "waiting", c.Await("3", model.Queued).Name)
 	assert.Equal(t, "unconfirmed", c.Await("104", model.Succeeded).Name)
 	assert.Contains(t, c.Must("get", "user", "alice"), "submitter")
-	assert.Equal(t, "Zebra-Quartz", seenBy(t, c, "hf"))
+	assert.Equal(t, "Zebra-Quartz", seenBy(t, c))
 	var succeeded []string
 	for _, e := range c.AwaitEvents(events.AuditStream, events.JobSucceeded, 6) {
 		succeeded = append(succeeded, e.Subject())

@@ -50,11 +50,11 @@ func filesHolding(t *testing.T, dir, text string) (paths []string) {
 	return paths
 }
 
-// seenBy returns what a task finds in its variable TOKEN. It goes through a file, so that the cluster keeps no copy.
-func seenBy(t *testing.T, c *harness.Cluster, secret string) string {
+// seenBy returns what a task is given of the secret hf. It goes through a file, so that the cluster keeps no copy.
+func seenBy(t *testing.T, c *harness.Cluster) string {
 	t.Helper()
 	work := harness.NewWorkdir(t)
-	c.Await(c.Submit(work.Args(`printf %s "$TOKEN" >seen`, "--secret", "TOKEN="+secret)...), model.Succeeded)
+	c.Await(c.Submit(work.Args(`printf %s "$TOKEN" >seen`, "--secret", "TOKEN=hf")...), model.Succeeded)
 	return readFile(t, filepath.Join(work.Path, "seen"))
 }
 
@@ -69,7 +69,7 @@ func TestASecretReachesItsTaskAndNothingElse(t *testing.T) {
 	}
 	assert.Contains(t, apply(value), "created")
 	assert.Contains(t, apply(value), "unchanged")
-	assert.Equal(t, value, seenBy(t, c, "hf"))
+	assert.Equal(t, value, seenBy(t, c))
 
 	assert.JSONEq(t, `{"kind": "Secret", "name": "hf", "owner": "dev"}`, c.Must("get", "secret", "hf", "-o", "json"))
 	c.MustApply(c.Must("get", "secret", "hf", "-o", "yaml"))
@@ -84,9 +84,9 @@ func TestASecretReachesItsTaskAndNothingElse(t *testing.T) {
 
 	c.Stop()
 	c.Restart()
-	assert.Equal(t, value, seenBy(t, c, "hf"))
+	assert.Equal(t, value, seenBy(t, c))
 	assert.Contains(t, apply("second"), "updated")
-	assert.Equal(t, "second", seenBy(t, c, "hf"))
+	assert.Equal(t, "second", seenBy(t, c))
 	c.ApplyRefused("there is no policy", "{kind: Secret, name: other, value: x}\n---\n{kind: Queue, name: q, policy: none}")
 	assert.Equal(t, 1, storedValues(t, c), "neither a replaced value nor a refused one is kept")
 	c.Must("delete", "secret", "hf")
@@ -106,7 +106,7 @@ func TestAValueThatNoRequestCameToNameIsSweptAway(t *testing.T) {
 		require.NoError(t, err)
 	}
 	c.Serve("intake")
-	harness.Eventually(t, "a value has gone", func() bool { return seenBy(t, c, "hf") == "hers" && storedValues(t, c) == 2 })
+	harness.Eventually(t, "a value has gone", func() bool { return seenBy(t, c) == "hers" && storedValues(t, c) == 2 })
 	stream, err := js.Stream(t.Context(), bus.SecretStream)
 	require.NoError(t, err)
 	_, err = stream.GetLastMsgForSubject(t.Context(), bus.SecretPrefix+"1-OLD")
@@ -129,7 +129,7 @@ func TestASecretIsForItsOwnerAndTheUsersThatItLists(t *testing.T) {
 	bob.Refused("belongs to alice", "delete", "secret", "hf")
 
 	alice.MustApply("{kind: Secret, name: hf, users: [bob]}")
-	assert.Equal(t, "hers", seenBy(t, bob, "hf"))
+	assert.Equal(t, "hers", seenBy(t, bob))
 
 	// What is withdrawn while a job waits does not reach it.
 	work := harness.NewWorkdir(t)
@@ -177,7 +177,7 @@ func TestOnlyTheTasksNodeIsGivenItsSecrets(t *testing.T) {
 	assert.Equal(t, "hers", work.Await("seen"))
 	c.Await(id, model.Running)
 	late := ask("n", ordered.Tasks[0].ID)
-	assert.Equal(t, "hers", seenBy(t, c.Cluster, "hf"), "by now both requests have been dealt with")
+	assert.Equal(t, "hers", seenBy(t, c.Cluster), "by now both requests have been dealt with")
 	for _, replies := range []*nats.Subscription{stranger, late} {
 		_, err := replies.NextMsg(time.Nanosecond)
 		require.ErrorIs(t, err, nats.ErrTimeout)
@@ -200,7 +200,7 @@ func TestAMatcherWithoutTheKeyFailsTheTaskAndSaysWhy(t *testing.T) {
 
 	matcher.Stop()
 	withKeys("[" + other + ", ${1}]")
-	assert.Equal(t, "hers", seenBy(t, c, "hf"), "an older key still opens what it sealed")
+	assert.Equal(t, "hers", seenBy(t, c), "an older key still opens what it sealed")
 }
 
 func TestASecretOpensOnlyItsOwnRegistry(t *testing.T) {

@@ -115,11 +115,15 @@ type traffic struct {
 }
 
 func (s *serving) startTraffic(gateways ...string) *traffic {
+	return s.startTrafficTo(func(caller int) string { return gateways[caller%len(gateways)] })
+}
+
+func (s *serving) startTrafficTo(gateway func(caller int) string) *traffic {
 	tr := &traffic{t: s.t}
 	for caller := range 6 {
 		tr.callers.Go(func() {
 			for n := 0; !tr.stopped.Load(); n++ {
-				seen, err := s.ask(gateways[caller%len(gateways)], "/complete?ms=20", fmt.Sprint("prompt ", caller, n))
+				seen, err := s.ask(gateway(caller), "/complete?ms=20", fmt.Sprint("prompt ", caller, n))
 				if !assert.NoError(s.t, err, "a request was lost") {
 					return
 				}

@@ -20,6 +20,8 @@ var Binary string
 // binaryVariable hands the binary to a copy of the tests that runs as a child.
 const binaryVariable = "BERTH_TEST_BINARY"
 
+const mainPackage = "github.com/berth-scheduler/berth/cmd/berth"
+
 // Main builds berth, with the race detector if the tests have it, runs the tests and exits.
 func Main(m *testing.M) {
 	if Binary = os.Getenv(binaryVariable); Binary != "" {
@@ -40,7 +42,7 @@ func Main(m *testing.M) {
 		_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
 	}
 	status := 1
-	if output, err := exec.Command("go", append(args, "github.com/berth-scheduler/berth/cmd/berth")...).CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", append(args, mainPackage)...).CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build berth: %v\n%s", err, output)
 	} else {
 		status = m.Run()

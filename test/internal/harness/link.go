@@ -11,35 +11,46 @@ import (
 // Link is a network path that a test can cut. While it is cut nothing passes and nothing is refused, and
 // once it is mended what was sent meanwhile arrives late, as it does when TCP gets through again.
 type Link struct {
-	t testing.TB
+	t         testing.TB
+	out, back lane
+}
 
+// lane is one direction of a link.
+type lane struct {
 	mu sync.Mutex
-	// whole is closed unless the link is cut.
-	whole chan struct{}
+	// mended is nil unless the lane has been cut.
+	mended chan struct{}
+}
+
+func (l *lane) cut() (mend func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	mended := make(chan struct{})
+	l.mended = mended
+	return sync.OnceFunc(func() { close(mended) })
 }
 
 // NewLink returns one that is whole.
-func NewLink(t testing.TB) *Link {
-	l := &Link{t: t, whole: make(chan struct{})}
-	close(l.whole)
-	return l
-}
+func NewLink(t testing.TB) *Link { return &Link{t: t} }
 
 // Cut returns what mends the link.
 func (l *Link) Cut() (mend func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	whole := make(chan struct{})
-	l.whole = whole
-	return sync.OnceFunc(func() { close(whole) })
+	out, back := l.out.cut(), l.back.cut()
+	return func() { out(); back() }
 }
 
-func (l *Link) await() bool {
-	l.mu.Lock()
-	whole := l.whole
-	l.mu.Unlock()
+// Mute cuts only what the near end sends.
+func (l *Link) Mute() (mend func()) { return l.out.cut() }
+
+func (l *Link) await(way *lane) bool {
+	way.mu.Lock()
+	mended := way.mended
+	way.mu.Unlock()
+	if mended == nil {
+		return true
+	}
 	select {
-	case <-whole:
+	case <-mended:
 		return true
 	case <-l.t.Context().Done():
 		return false
@@ -65,22 +76,22 @@ func (l *Link) To(target string) string {
 
 func (l *Link) relay(near net.Conn, target string) {
 	defer func() { _ = near.Close() }()
-	if !l.await() {
+	if !l.await(&l.out) {
 		return
 	}
 	far, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
-	go l.carry(near, far)
-	l.carry(far, near)
+	go l.carry(&l.out, near, far)
+	l.carry(&l.back, far, near)
 }
 
-func (l *Link) carry(from, to net.Conn) {
+func (l *Link) carry(way *lane, from, to net.Conn) {
 	defer func() { _ = to.Close() }()
 	for buffer := make([]byte, 32<<10); ; {
 		n, readErr := from.Read(buffer)
-		if !l.await() {
+		if !l.await(way) {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {

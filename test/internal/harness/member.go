@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -24,7 +25,8 @@ type Member struct {
 	Address, RouteAddress string
 	// DataDir is an agent's.
 	DataDir string
-	// Args and Env count from the next start.
+	// Program is Binary by default. It, Args and Env count from the next start.
+	Program   string
 	Args, Env []string
 
 	deployment     *Deployment
@@ -45,7 +47,7 @@ func (m *Member) Start() *Member {
 	}
 	own := filepath.Join(d.Dir, m.Name+".yaml")
 	require.NoError(d.t, os.WriteFile(own, []byte(text), 0o600))
-	m.Process = SpawnWith(d.t, m.Env, slices.Concat(m.Args, []string{"--config", own, "--health-listen", m.health})...)
+	m.Process = spawn(d.t, cmp.Or(m.Program, Binary), m.Env, slices.Concat(m.Args, []string{"--config", own, "--health-listen", m.health}))
 	return m
 }
 
@@ -62,6 +64,16 @@ func (m *Member) Via(addresses ...string) {
 		pairs = append(pairs, broker.Address, addresses[i])
 	}
 	m.EditConfig(strings.NewReplacer(pairs...).Replace)
+}
+
+// OwnLink puts a link between a service or an agent and the brokers, from the next start.
+func (m *Member) OwnLink() *Link {
+	link, addresses := NewLink(m.deployment.t), []string{}
+	for _, broker := range m.deployment.Brokers {
+		addresses = append(addresses, link.To(broker.Address))
+	}
+	m.Via(addresses...)
+	return link
 }
 
 // Running reports whether the member has a process, which may be frozen.

@@ -45,7 +45,12 @@ func Spawn(t testing.TB, args ...string) *Process {
 // SpawnWith is Spawn with further environment variables.
 func SpawnWith(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(Binary, args...), exited: make(chan struct{})}
+	return spawn(t, Binary, env, args)
+}
+
+func spawn(t testing.TB, program string, env, args []string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), env...), p, p
 	require.NoError(t, p.cmd.Start())
 	go func() {

@@ -28,16 +28,20 @@ type composeProject struct {
 	command, env  []string
 }
 
-func newComposeProject(t *testing.T, image string) *composeProject {
-	p := &composeProject{t: t, name: uniqueName(), address: fmt.Sprintf("127.74.%d.%d", rand.IntN(256), 1+rand.IntN(254))}
-	p.env, p.command = []string{"BERTH_IMAGE=" + image, "BERTH_ADDRESS=" + p.address}, []string{"docker", "compose"}
-	if _, err := runTool(nil, nil, "docker", "compose", "version"); err != nil {
-		p.command = []string{"docker-compose"}
-		if _, err := runTool(nil, nil, "docker-compose", "version"); err != nil {
-			dockertest.Skip(t, "this test needs docker compose or docker-compose: %v", err)
+func composeCommand(t *testing.T) []string {
+	for _, command := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
+		if _, err := runTool(nil, nil, append(command, "version")...); err == nil {
+			return append(command, "--file", "../deploy/compose.yaml")
 		}
 	}
-	p.command = append(p.command, "--file", "../deploy/compose.yaml", "--project-name", p.name)
+	dockertest.Skip(t, "this test needs docker compose or docker-compose")
+	return nil
+}
+
+func newComposeProject(t *testing.T, image string) *composeProject {
+	p := &composeProject{t: t, name: uniqueName(), address: fmt.Sprintf("127.74.%d.%d", rand.IntN(256), 1+rand.IntN(254))}
+	p.env = []string{"BERTH_IMAGE=" + image, "BERTH_ADDRESS=" + p.address}
+	p.command = append(composeCommand(t), "--project-name", p.name)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(p.compose("logs", "--no-color", "--tail", "20"))
@@ -129,6 +133,12 @@ func testCompose(t *testing.T, image string) {
 	assert.Len(t, job.Attempts, 1)
 	assert.Equal(t, "0", strings.Join(slices.Compact(strings.Fields(
 		docker(t, append([]string{"inspect", "--format", "{{.RestartCount}}"}, p.list("{{.ID}}")...)...))), " "), "no container has crashed")
+
+	docker(t, "restart", p.container("agent-"+job.Attempts[0].Tasks[0].Zone))
+	harness.Eventually(t, "the job that ended with its agent's container runs again", func() bool {
+		job = c.Job(long)
+		return job.State == model.Running && len(job.Attempts) == 2
+	})
 }
 
 func fetch(t *testing.T, context client.Context, url string) string {

@@ -36,7 +36,7 @@ func TestDeploy(t *testing.T) {
 	t.Run("PodScript", func(t *testing.T) { testPodScript(t, image) })
 }
 
-// buildImage runs the Dockerfile on a base that is made of this machine's programs, and on a builder that has the binary already.
+// buildImage has Compose run the Dockerfile on a base that is made of this machine's programs, and on a builder that has the binary already.
 func buildImage(t *testing.T) string {
 	// With this name, not even a mistaken pull leaves the machine.
 	name := "localhost/" + uniqueName()
@@ -45,8 +45,9 @@ func buildImage(t *testing.T) string {
 	t.Cleanup(func() { docker(t, "image", "prune", "--all", "--force", "--filter", "label="+label) })
 	addFiles(t, base, busybox, label, baseFiles(t))
 	addFiles(t, builder, busybox, label, map[string]string{"/prebuilt/berth": harness.Binary})
-	docker(t, "build", "--force-rm", "--network=none", "--file=../deploy/Dockerfile", "--tag", image,
-		"--build-arg", "BASE="+base, "--build-arg", "BUILDER="+builder, "..")
+	_, err := runTool([]string{"BERTH_IMAGE=" + image}, nil,
+		append(composeCommand(t), "build", "--force-rm", "--build-arg", "BASE="+base, "--build-arg", "BUILDER="+builder)...)
+	require.NoError(t, err)
 	return image
 }
 

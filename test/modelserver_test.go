@@ -1,7 +1,9 @@
 package test
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -13,6 +15,9 @@ import (
 
 // serverVariable makes this program a copy of a service. Its value is the version that it answers with.
 const serverVariable = "BERTH_TEST_SERVER"
+
+// hostVariable has a copy bind another address than 127.0.0.1.
+const hostVariable = "BERTH_TEST_HOST"
 
 // echo is what a copy has seen of a request, and who it is.
 type echo struct {
@@ -46,6 +51,8 @@ func serveIfCopy() {
 		}
 	}
 	routes := http.NewServeMux()
+	server := &http.Server{Addr: cmp.Or(os.Getenv(hostVariable), "127.0.0.1") + ":" + os.Getenv("PORT"), Handler: routes}
+	routes.HandleFunc("/deafen", func(http.ResponseWriter, *http.Request) { _ = server.Close() })
 	routes.Handle("/ready", probe("unready-"))
 	routes.Handle("/live", probe("dead-"))
 	routes.HandleFunc("/stream", func(w http.ResponseWriter, _ *http.Request) {
@@ -71,5 +78,10 @@ func serveIfCopy() {
 		_, _ = w.Write(answer)
 	})
 	fmt.Println("serving version", version)
-	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), routes))
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		log.Fatal(err)
+	}
+	for {
+		time.Sleep(time.Hour)
+	}
 }

@@ -87,7 +87,7 @@ type nodeFlags struct {
 func addNodeFlags(cmd *cobra.Command) *nodeFlags {
 	f := &nodeFlags{}
 	cmd.Flags().StringVar(&f.name, "name", "", "the node's name (default: the host name)")
-	cmd.Flags().StringVar(&f.address, "address", "", "the host name or IP address at which a gang's other tasks reach this machine (default: the one from which it reaches the broker)")
+	cmd.Flags().StringVar(&f.address, "address", "", "the host name or IP address at which gateways and a gang's other tasks reach this machine (default: the one from which it reaches the broker)")
 	cmd.Flags().StringVar(&f.pool, "pool", model.DefaultPool, "the node's pool")
 	cmd.Flags().StringVar(&f.zone, "zone", model.DefaultZone, "the node's zone")
 	cmd.Flags().StringVar(&f.instanceType, "instance-type", "local", "the node's instance type")

@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 	"github.com/berth-scheduler/berth/pkg/events"
 )
 
@@ -75,6 +76,14 @@ func issuerKey(servicePassword string) nkeys.KeyPair {
 	key, _ := nkeys.FromRawSeed(nkeys.PrefixByteAccount, deriveKey(servicePassword, "auth callout")) // fails only for a seed of another length
 	return key
 }
+
+// GatewayKey is what every gateway shows to the copies' relays. The address must be that of the services' account.
+func (a Address) GatewayKey() (*tunnel.Key, error) {
+	return tunnel.NewKey(deriveKey(a.Password, "gateway"))
+}
+
+// GatewayKey is that of the address that a service has connected to.
+func (c *Conn) GatewayKey() (*tunnel.Key, error) { return c.address.GatewayKey() }
 
 //go:embed accounts.conf
 var accountsTemplate string

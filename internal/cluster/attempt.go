@@ -17,6 +17,8 @@ type Attempt struct {
 	Draws Draws
 	// Port is where rank 0 listens for the others. Its agent chooses it.
 	Port int
+	// Relay is set with Port, for a copy that has one.
+	Relay Relay
 	// Backfilled lists the jobs whose held nodes this attempt was let onto.
 	Backfilled []JobID
 

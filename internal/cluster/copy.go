@@ -39,6 +39,13 @@ type Drain struct {
 	Why   string
 }
 
+// Relay is where a copy's node takes the gateways' connections to it, with TLS.
+type Relay struct {
+	Port int `json:"port"`
+	// Key is the public key that it shows.
+	Key string `json:"key"`
+}
+
 // Ready reports whether the copy gets requests.
 func (c *Copy) Ready() bool { return c.ReadySince != 0 }
 

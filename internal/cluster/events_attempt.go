@@ -122,7 +122,8 @@ type TaskStarted struct {
 	Task TaskID `json:"task"`
 	At   Time   `json:"at"`
 	// Port is set for rank 0.
-	Port int `json:"port,omitempty"`
+	Port  int   `json:"port,omitempty"`
+	Relay Relay `json:"relay,omitzero"`
 }
 
 func (e *TaskStarted) apply(s *State, _ string) error {
@@ -133,7 +134,7 @@ func (e *TaskStarted) apply(s *State, _ string) error {
 	task.Started = e.At
 	a := task.Attempt
 	if task.ID.Rank == 0 {
-		a.Port = e.Port
+		a.Port, a.Relay = e.Port, e.Relay
 	}
 	if a.unstarted--; a.unstarted > 0 {
 		return nil

@@ -135,7 +135,8 @@ type ReportStart struct {
 	Task TaskID `json:"task"`
 	At   Time   `json:"at"`
 	// Port is the free port that the agent gave rank 0.
-	Port int `json:"port,omitempty"`
+	Port  int   `json:"port,omitempty"`
+	Relay Relay `json:"relay,omitzero"`
 }
 
 // ReportEnd says that a task's whole process tree is gone, or that it never started.

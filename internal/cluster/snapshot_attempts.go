@@ -15,6 +15,8 @@ func (c *stateCoder) attempt(a *Attempt) {
 	if fields.Bool(c.Coder, &pastContract); c.Reading() && pastContract {
 		a.standing = exposed
 	}
+	fields.Int(c.Coder, &a.Relay.Port)
+	fields.String(c.Coder, &a.Relay.Key)
 }
 
 func (c *stateCoder) task(t *Task) {

@@ -132,6 +132,8 @@ type Copy struct {
 	Revision  int          `json:"revision"`
 	Readiness *model.Probe `json:"readiness,omitempty"`
 	Liveness  *model.Probe `json:"liveness,omitempty"`
+	// GatewayKey is the public key that its relay lets in.
+	GatewayKey string `json:"gateway_key,omitempty"`
 	// Ready is what the log has, and WasReady whether this attempt ever has been. A restarted agent goes on from there.
 	Ready    bool `json:"ready,omitempty"`
 	WasReady bool `json:"was_ready,omitempty"`

@@ -22,9 +22,9 @@ func (c *Core) believed(task *cluster.Task, at cluster.Time) cluster.Time {
 	return min(max(at, task.Attempt.Placed, task.Started), c.now)
 }
 
-func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time, port int) {
+func (c *Core) taskStarted(node string, id cluster.TaskID, at cluster.Time, port int, relay cluster.Relay) {
 	if task := c.reported(node, id); task != nil && task.Started == 0 && !delayed(task.Attempt.Job) {
-		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at), Port: port})
+		c.emit(cluster.ByNode(node), &cluster.TaskStarted{Task: id, At: c.believed(task, at), Port: port, Relay: relay})
 	}
 }
 
@@ -34,7 +34,7 @@ func (c *Core) taskEnded(p *cluster.ReportEnd) {
 		return
 	}
 	if p.Started != 0 {
-		c.taskStarted(p.Node, p.Task, p.Started, p.Port)
+		c.taskStarted(p.Node, p.Task, p.Started, p.Port, cluster.Relay{})
 	}
 	by := cluster.ByNode(p.Node)
 	c.measured(task, p.Use)

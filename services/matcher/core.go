@@ -151,7 +151,7 @@ func (c *Core) consider(proposal cluster.Proposal) {
 	case *cluster.ReportUse:
 		c.measured(c.reported(p.Node, p.Task), &p.Use)
 	case *cluster.ReportStart:
-		c.taskStarted(p.Node, p.Task, p.At, p.Port)
+		c.taskStarted(p.Node, p.Task, p.At, p.Port, p.Relay)
 	case *cluster.ReportEnd:
 		c.taskEnded(p)
 	case *cluster.Preempt:

@@ -23,15 +23,20 @@ type nodeLinks struct {
 	subscription *nats.Subscription
 	heartbeats   chan *nats.Msg
 	leaseCheck   *time.Ticker
+	// gatewayKey goes into every copy's orders.
+	gatewayKey string
 	// behind is as it was in the last round.
 	behind bool
 }
 
 func listenToNodes(conn *bus.Conn, state *cluster.State) (*nodeLinks, error) {
-	l := &nodeLinks{conn: conn, heartbeats: make(chan *nats.Msg, 1<<15)}
+	key, err := conn.GatewayKey()
+	if err != nil {
+		return nil, err
+	}
+	l := &nodeLinks{conn: conn, gatewayKey: key.Public, heartbeats: make(chan *nats.Msg, 1<<15)}
 	l.roster = roster.New(state, time.Now(), l.send)
 	l.leaseCheck = time.NewTicker(l.roster.Period())
-	var err error
 	if l.subscription, err = conn.NATS.ChanSubscribe(nodelink.AllHeartbeats, l.heartbeats); err != nil {
 		return nil, fmt.Errorf("listen for heartbeats: %w", err)
 	}
@@ -85,6 +90,11 @@ func (l *nodeLinks) silent(failedRenewals uint64) []string {
 }
 
 func (l *nodeLinks) send(name string, orders nodelink.Orders) {
+	for i := range orders.Tasks {
+		if c := orders.Tasks[i].Copy; c != nil {
+			c.GatewayKey = l.gatewayKey
+		}
+	}
 	for rest := orders.Tasks; ; orders.Part++ {
 		orders.Tasks, orders.More = rest, false
 		data, err := json.Marshal(orders)

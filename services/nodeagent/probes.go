@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/nodelink"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
@@ -34,6 +35,8 @@ type probed struct {
 	detail string
 	// watched is set once a goroutine probes it, and due while the inbox may lack its readiness.
 	watched, due bool
+	// relayed is set before the first probe, if the gateways reach it through a relay.
+	relayed bool
 	// dead is set once it has failed its liveness probe, and is being stopped.
 	dead bool
 }
@@ -41,8 +44,12 @@ type probed struct {
 // noteCopy takes in an order that concerns a copy. Its caller holds the lock.
 func (n *node) noteCopy(ordered *nodelink.Task) {
 	key := n.key(ordered.ID)
+	if ordered.Copy == nil || ordered.Stop || n.tasks[key] == nil {
+		return
+	}
+	// The key changes with the broker's password, which a copy outlives.
+	n.agent.runner.Trust(key, ordered.Copy.GatewayKey)
 	switch p := n.copies[key]; {
-	case ordered.Copy == nil || ordered.Stop || n.tasks[key] == nil:
 	case p == nil:
 		n.copies[key] = &probed{Copy: *ordered.Copy, key: key}
 		wake(n.probeNow)
@@ -95,7 +102,7 @@ func (n *node) watchCopy(ctx context.Context, p *probed) {
 			delete(n.copies, p.key)
 			cancel()
 		case t.Started != 0 && !begun:
-			begun = true
+			begun, p.relayed = true, t.Relay.Port != 0
 			port := t.Port
 			probes.Go(func() { n.probeReadiness(ctx, p, port, &probes) })
 		}
@@ -114,7 +121,7 @@ func (n *node) probeReadiness(ctx context.Context, p *probed, port int, probes *
 	probe, live := p.Readiness.WithDefaults(), false
 	var told time.Time
 	for failures, pause := 0, firstProbePause; ; pause = min(2*pause, time.Duration(*probe.Interval)) {
-		err := n.probe(ctx, probe, port)
+		err := n.probe(ctx, probe, port, p.relayed)
 		if ctx.Err() != nil {
 			return
 		}
@@ -147,7 +154,7 @@ func (n *node) probeReadiness(ctx context.Context, p *probed, port int, probes *
 func (n *node) probeLiveness(ctx context.Context, p *probed, port int) {
 	probe := p.Liveness.WithDefaults()
 	for failures := 0; sleep(ctx, time.Duration(*probe.Interval), nil); {
-		err := n.probe(ctx, probe, port)
+		err := n.probe(ctx, probe, port, p.relayed)
 		if failures++; err == nil {
 			failures = 0
 		}
@@ -166,28 +173,33 @@ func (n *node) probeLiveness(ctx context.Context, p *probed, port int) {
 	}
 }
 
-// prober makes a new connection each time, since taking one is part of the test.
-var prober = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
+var errNoRelay = errors.New("it started without TLS, and its node's address is no longer loopback: cancel it to have it replaced")
 
-// probe uses the address that the gateways do, so that a server which listens only on another is not ready.
-func (n *node) probe(ctx context.Context, probe *model.Probe, port int) error {
+// probe connects as the gateways or the copy's relay do, so that a server which listens only elsewhere is not ready.
+func (n *node) probe(ctx context.Context, probe *model.Probe, port int, relayed bool) error {
 	n.mu.Lock()
-	address := net.JoinHostPort(n.spec.Address, strconv.Itoa(port))
+	host := n.spec.Address
 	n.mu.Unlock()
+	if !relayed && !model.IsLoopback(host) {
+		return errNoRelay
+	}
+	address, dial := net.JoinHostPort(host, strconv.Itoa(port)), new(net.Dialer).DialContext
+	if relayed {
+		dial = func(ctx context.Context, _, address string) (net.Conn, error) { return tunnel.DialCopy(ctx, address) }
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(*probe.Timeout))
 	defer cancel()
 	what := "a connection to " + address
 	var err error
 	if probe.HTTP == "" {
 		var conn net.Conn
-		if conn, err = new(net.Dialer).DialContext(ctx, "tcp", address); err == nil {
+		if conn, err = dial(ctx, "tcp", address); err == nil {
 			_ = conn.Close()
 		}
 	} else {
-		what, err = "GET http://"+address+probe.HTTP, get(ctx, "http://"+address+probe.HTTP)
+		// Each probe makes a new connection, since taking one is part of the test.
+		transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
+		what, err = "GET http://"+address+probe.HTTP, get(ctx, transport, "http://"+address+probe.HTTP)
 	}
 	switch call, isCall := errors.AsType[*os.SyscallError](err); {
 	case err == nil:
@@ -201,12 +213,13 @@ func (n *node) probe(ctx context.Context, probe *model.Probe, port int) error {
 	return fmt.Errorf("%s failed: %w", what, err)
 }
 
-func get(ctx context.Context, url string) error {
+func get(ctx context.Context, transport *http.Transport, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
 	request.Header.Set("User-Agent", "berth-probe")
+	prober := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := prober.Do(request)
 	if err != nil {
 		return errors.Unwrap(err)

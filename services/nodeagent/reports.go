@@ -79,7 +79,7 @@ func (n *node) takeReports() (proposals []cluster.Proposal, stored func()) {
 			t.gpus.conclude(end)
 			proposals, ended = append(proposals, end), append(ended, t)
 		default:
-			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started, Port: t.Port})
+			proposals = append(proposals, &cluster.ReportStart{Node: t.Node, Task: t.Task, At: t.Started, Port: t.Port, Relay: t.Relay})
 		}
 	}
 	if len(ended) > 0 {

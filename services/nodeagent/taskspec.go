@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
@@ -21,6 +22,11 @@ func (n *node) taskSpec(ordered *nodelink.Task) runner.Spec {
 		Limits: a.limits.of(ordered), OutputCap: int64(cmp.Or(a.config.Tasks.MaxOutput, defaultMaxOutput)) << 20,
 	}
 	spec.Env, spec.PortVariables = taskEnvironment(a.baseEnv, n.spec, ordered)
+	if ordered.Copy != nil {
+		// The agent has connected, so the URL is sound. A cluster with TLS on loopback has it on this link too.
+		broker, _ := bus.ParseURL(a.config.NATS.URL)
+		spec.Relay, spec.GatewayKey = broker.TLS || !model.IsLoopback(n.spec.Address), ordered.Copy.GatewayKey
+	}
 	if ordered.Image != "" {
 		spec.Container = a.containerOptions(ordered)
 	}

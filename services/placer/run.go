@@ -16,6 +16,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/graceful"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 	"github.com/berth-scheduler/berth/services/placer/internal/gateway"
 )
 
@@ -41,7 +42,15 @@ func Run(ctx context.Context, config Config) error {
 	if config.Listener == nil {
 		return errors.New("start the placer: its gateway has no listener")
 	}
-	front := gateway.New(config.Tokens, config.Log)
+	address, err := bus.ParseURL(config.NATS.URL)
+	var key *tunnel.Key
+	if err == nil {
+		key, err = address.GatewayKey()
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("start the placer: %w", err), config.Listener.Close())
+	}
+	front := gateway.New(config.Tokens, key, config.Log)
 	// The link to the broker outlasts the gateway, so that the requests under way still keep their copies from stopping.
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	group, running := errgroup.WithContext(ctx)

@@ -87,9 +87,10 @@ func (c *Cluster) Serve(service string, flags ...string) *Process {
 }
 
 // Agent runs an agent for a fleet as a process of its own, and waits until its nodes have joined.
-func (c *Cluster) Agent(dataDir, fleet string) *Process {
+func (c *Cluster) Agent(dataDir, fleet string, flags ...string) *Process {
 	c.t.Helper()
-	agent := Spawn(c.t, "agent", "--config", filepath.Join(c.Dir, "agent.yaml"), "--data-dir", dataDir, "--fleet", WriteFile(c.t, "fleet.yaml", fleet))
+	args := []string{"agent", "--config", filepath.Join(c.Dir, "agent.yaml"), "--data-dir", dataDir, "--fleet", WriteFile(c.t, "fleet.yaml", fleet)}
+	agent := Spawn(c.t, append(args, flags...)...)
 	Eventually(c.t, "the agent has joined", func() bool { return strings.Contains(agent.Output(), "joined the cluster") })
 	return agent
 }

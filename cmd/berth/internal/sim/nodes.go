@@ -33,7 +33,11 @@ func (w *world) runNodes(commit *cluster.Commit) (finished bool) {
 		case *cluster.JobSelected:
 			if a := w.state.LiveAttempt(e.AttemptID); a != nil {
 				for _, task := range a.Tasks {
-					w.propose(&cluster.ReportStart{Node: task.Node, Task: task.ID, At: w.now, Port: 29500})
+					start := &cluster.ReportStart{Node: task.Node, Task: task.ID, At: w.now, Port: 29500}
+					if a.Job.Copy != nil {
+						start.Relay = cluster.Relay{Port: 29501, Key: "simulated"}
+					}
+					w.propose(start)
 				}
 				if e.Number == 1 {
 					w.work[e.Job] = w.work[e.Job.Parent()]

@@ -101,6 +101,11 @@ func (c *Client) Fail(key Key, cause model.ReasonCode, detail string) {
 	c.requests.put(request{Op: opFail, Key: key, Exit: cluster.Exit{Cause: cause, Detail: detail}})
 }
 
+// Trust replaces the key that a task's relay lets in, if it has one.
+func (c *Client) Trust(key Key, gatewayKey string) {
+	c.requests.put(request{Op: opTrust, Key: key, GatewayKey: gatewayKey})
+}
+
 // Forget records the mark, and drops the records of ended tasks.
 func (c *Client) Forget(mark Mark, keys ...Key) {
 	c.requests.put(request{Op: opForget, Mark: mark, Forget: keys})

@@ -17,7 +17,7 @@ import (
 
 // protocolVersion changes when an agent could no longer work with an older supervisor.
 // An added field changes it only if ignoring the field would be wrong.
-const protocolVersion = 4
+const protocolVersion = 5
 
 // Key names a task in a data directory.
 type Key struct {
@@ -49,6 +49,9 @@ type Spec struct {
 	PortVariables []string      `json:"port_variables,omitempty"`
 	Grace         time.Duration `json:"grace"`
 	Limits        cgroup.Limits `json:"limits,omitzero"`
+	// Relay puts a TLS relay before that port, which lets in only the holder of GatewayKey.
+	Relay      bool   `json:"relay,omitempty"`
+	GatewayKey string `json:"gateway_key,omitempty"`
 	// OutputCap is how many bytes of output are kept, or 0 for all.
 	OutputCap int64 `json:"output_cap,omitempty"`
 	// Container is nil for a plain process.
@@ -67,9 +70,11 @@ type Status struct {
 	Key
 	Started cluster.Time `json:"started,omitempty"`
 	// Port is the value of the spec's PortVariables. It is set with Started.
-	Port  int          `json:"port,omitempty"`
-	Ended cluster.Time `json:"ended,omitempty"`
-	Exit  cluster.Exit `json:"exit,omitzero"`
+	Port int `json:"port,omitempty"`
+	// Relay is set by the time that Started is, if the spec asks for one.
+	Relay cluster.Relay `json:"relay,omitzero"`
+	Ended cluster.Time  `json:"ended,omitempty"`
+	Exit  cluster.Exit  `json:"exit,omitzero"`
 	// OutputBytes is set with Ended.
 	OutputBytes int64 `json:"output_bytes,omitempty"`
 	// Unclean is set with Ended if processes were signalled although the spec's Guard failed.
@@ -101,6 +106,7 @@ const (
 	opStop   operation = "stop"
 	opKill   operation = "kill"
 	opFail   operation = "fail"
+	opTrust  operation = "trust"
 	opForget operation = "forget"
 
 	opRemoveStrays operation = "remove-strays"
@@ -108,14 +114,15 @@ const (
 
 // request is a line from the agent. Each is safe to repeat.
 type request struct {
-	Op     operation     `json:"op"`
-	Mark   Mark          `json:"mark,omitzero"`
-	Key    Key           `json:"key,omitzero"`
-	Spec   Spec          `json:"spec,omitzero"`
-	Exit   cluster.Exit  `json:"exit,omitzero"`
-	Reason string        `json:"reason,omitempty"`
-	Forget []Key         `json:"forget,omitempty"`
-	Engine docker.Engine `json:"engine,omitempty"`
+	Op         operation     `json:"op"`
+	Mark       Mark          `json:"mark,omitzero"`
+	Key        Key           `json:"key,omitzero"`
+	Spec       Spec          `json:"spec,omitzero"`
+	Exit       cluster.Exit  `json:"exit,omitzero"`
+	Reason     string        `json:"reason,omitempty"`
+	Forget     []Key         `json:"forget,omitempty"`
+	Engine     docker.Engine `json:"engine,omitempty"`
+	GatewayKey string        `json:"gateway_key,omitempty"`
 }
 
 // outbox queues messages, so that neither side ever waits for the other. It holds a few per task at most.

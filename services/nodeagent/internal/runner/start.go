@@ -75,6 +75,11 @@ func (s *supervisor) launch(t *task, spec Spec, program string) cluster.Exit {
 			return startError(codeCannotRun, "cannot find a free TCP port on node %s: %v", t.Node, err)
 		}
 	}
+	if spec.Relay {
+		if err := s.openRelay(t, spec.GatewayKey); err != nil {
+			return startError(codeCannotRun, "cannot open a TLS relay on node %s: %v", t.Node, err)
+		}
+	}
 	t.Marker = rand.Text()
 	var unlimited error
 	if spec.Container != nil {

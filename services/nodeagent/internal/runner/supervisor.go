@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/cgroup"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/inotify"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/output"
@@ -45,6 +46,8 @@ type supervisor struct {
 	orphans  map[int]*orphan
 	guards   map[int]*guardRun
 	ports    *portPicker
+	// relaySlots bounds the connections of all relays together.
+	relaySlots chan struct{}
 	// sweepDue is set while a timer will call sweep.
 	sweepDue bool
 
@@ -72,6 +75,8 @@ type task struct {
 	output *capture
 	// port is the one that it was given, if any.
 	port int
+	// relay is nil unless its spec asks for one.
+	relay *tunnel.Relay
 	// mounting is set until the main process has become the task's program, or has failed to.
 	mounting bool
 	// failure is why it failed to, and replaces its exit.
@@ -93,7 +98,7 @@ func newSupervisor(dataDir string, j *journal, log zerolog.Logger) *supervisor {
 	return &supervisor{
 		dataDir: dataDir, log: log, journal: j, calls: make(chan func(), 256), launches: make(chan func(), 256),
 		live: map[Key]*task{}, ending: map[*task]bool{}, sessions: map[int]*task{}, orphans: map[int]*orphan{},
-		grouped: map[string]*task{}, guards: map[int]*guardRun{}, ports: newPortPicker(ephemeralPorts()),
+		grouped: map[string]*task{}, guards: map[int]*guardRun{}, ports: newPortPicker(ephemeralPorts()), relaySlots: newRelaySlots(),
 	}
 }
 
@@ -198,6 +203,8 @@ func (s *supervisor) handle(r request) {
 		s.stop(t, r.Reason, t.grace)
 	case r.Op == opKill && t != nil:
 		s.stop(t, r.Reason, 0)
+	case r.Op == opTrust && t != nil && t.relay != nil:
+		t.relay.Trust(r.GatewayKey)
 	case r.Op == opFail && t != nil && t.Cause == "":
 		s.fail(t, r.Exit.Cause, r.Exit.Detail)
 	}
@@ -212,6 +219,9 @@ func (s *supervisor) end(t *task, exit cluster.Exit) {
 	t.Ended, t.Exit = max(cluster.TimeOf(now), t.Started), exit
 	if t.killTimer != nil {
 		t.killTimer.Stop()
+	}
+	if t.relay != nil {
+		t.relay.Close()
 	}
 	if t.output != nil {
 		// A full disk must not keep the task's devices from the next.

@@ -7,15 +7,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"time"
 )
 
 const (
 	// replayBytes is the largest body that is kept, to be sent again.
 	replayBytes = 8 << 20
 	// mostBreaks bounds the copies that one request is sent to in full, since it may be what brings them down.
-	mostBreaks  = 3
-	dialTimeout = 2 * time.Second
+	mostBreaks = 3
 )
 
 var (
@@ -58,18 +56,7 @@ func (x *exchange) readBody(r *http.Request) (err error) {
 }
 
 // forwarder sends a request to one copy after another until one answers.
-type forwarder struct {
-	routes    *routes
-	transport *http.Transport
-}
-
-func newForwarder(r *routes) *forwarder {
-	return &forwarder{routes: r, transport: &http.Transport{
-		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
-		// What the caller accepts is between it and the copy.
-		DisableCompression: true,
-	}}
-}
+type forwarder struct{ routes *routes }
 
 // RoundTrip implements http.RoundTripper.
 func (f *forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -117,7 +104,7 @@ func (f *forwarder) send(request *http.Request, e *endpoint, address string) (*h
 	} else if try.Body, try.ContentLength, try.TransferEncoding = nil, int64(len(x.body)), nil; len(x.body) > 0 {
 		try.Body = io.NopCloser(bytes.NewReader(x.body))
 	}
-	response, err := f.transport.RoundTrip(try)
+	response, err := e.transport.RoundTrip(try)
 	if !unwatch() && err == nil {
 		return nil, errors.Join(errCopyLost, response.Body.Close())
 	}

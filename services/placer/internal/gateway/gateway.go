@@ -21,6 +21,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/explain"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
 
@@ -45,11 +46,11 @@ type Gateway struct {
 	reasoned  time.Time
 }
 
-// New returns a gateway that is yet to be opened.
-func New(tokens []*cluster.Credential, log zerolog.Logger) *Gateway {
-	g := &Gateway{routes: newRoutes(), gate: bearer.NewGate(tokens), opened: make(chan struct{})}
+// New returns a gateway that is yet to be opened. It shows the key to the copies' relays.
+func New(tokens []*cluster.Credential, key *tunnel.Key, log zerolog.Logger) *Gateway {
+	g := &Gateway{routes: newRoutes(key), gate: bearer.NewGate(tokens), opened: make(chan struct{})}
 	g.proxy = &httputil.ReverseProxy{
-		Rewrite: rewrite, Transport: newForwarder(g.routes), ModifyResponse: nameCopy, ErrorHandler: g.explainFailure,
+		Rewrite: rewrite, Transport: &forwarder{g.routes}, ModifyResponse: nameCopy, ErrorHandler: g.explainFailure,
 		FlushInterval: -1, BufferPool: &buffers{}, ErrorLog: stdlog.New(log, "", 0),
 	}
 	return g

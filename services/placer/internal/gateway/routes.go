@@ -3,11 +3,13 @@ package gateway
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/tunnel"
 )
 
 // avoidFor is how long a copy that could not be reached is the last resort. The log may take a whole node lease to say that it is lost.
@@ -15,8 +17,9 @@ const avoidFor = 5 * time.Second
 
 // endpoint is one attempt of a copy. The routes' lock guards it.
 type endpoint struct {
-	attempt cluster.AttemptID
-	address string
+	attempt   cluster.AttemptID
+	address   string
+	transport *http.Transport
 	// lost is cancelled once the log says so. A copy that ends in any other way closes its connections itself.
 	lost context.Context
 	lose context.CancelFunc
@@ -36,6 +39,7 @@ type route struct {
 
 // routes is the gateway's view of the log.
 type routes struct {
+	key *tunnel.Key
 	// changed gets a signal when Standing may say that a drain has ended.
 	changed chan struct{}
 
@@ -46,8 +50,8 @@ type routes struct {
 	endpoints map[cluster.AttemptID]*endpoint
 }
 
-func newRoutes() *routes {
-	return &routes{changed: make(chan struct{}, 1), services: map[string]*route{}, endpoints: map[cluster.AttemptID]*endpoint{}}
+func newRoutes(key *tunnel.Key) *routes {
+	return &routes{key: key, changed: make(chan struct{}, 1), services: map[string]*route{}, endpoints: map[cluster.AttemptID]*endpoint{}}
 }
 
 // Follow brings the routes up to a state. It does not block.
@@ -88,7 +92,7 @@ func (r *routes) routeTo(service *cluster.Service) *route {
 		}
 		id := j.Live().ID
 		if r.endpoints[id] == nil {
-			e := &endpoint{attempt: id}
+			e := &endpoint{attempt: id, transport: newTransport(r.key, j.Live().Relay)}
 			e.lost, e.lose = context.WithCancel(context.Background())
 			r.endpoints[id] = e
 		}

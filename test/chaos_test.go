@@ -145,7 +145,7 @@ func TestChaosLosesNoJobHoldsNoGPUTwiceAndDebitsExactly(t *testing.T) {
 
 // A deposed matcher's late commit then lands in the log. Every reader stops at it, and so does a new process.
 func TestChaosFailsWithoutFencing(t *testing.T) {
-	unfenced := harness.BuildWithout(t, "../internal/bus/log.go", ", jetstream.WithExpectLastSequence(w.last.Sequence)")
+	unfenced := harness.BuildMutant(t, "../internal/bus/log.go", "WithExpectLastSequence(w.last.Sequence)", "WithExpectStream(LogStream)")
 	s := newStage(t, 1)
 	for _, matcher := range s.Matchers {
 		matcher.Program = unfenced

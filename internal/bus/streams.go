@@ -127,7 +127,7 @@ func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error 
 func (c *Conn) LastSequence(ctx context.Context, stream string) (uint64, error) {
 	var s jetstream.Stream
 	err := c.rideOut(ctx, func(ctx context.Context) (err error) {
-		s, err = c.JS.Stream(ctx, stream)
+		s, err = c.askLeader(ctx, stream)
 		return err
 	})
 	if err != nil {

@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// BuildWithout builds berth with a text taken out of one source file, whose path is from the test module.
-func BuildWithout(t testing.TB, file, text string) (program string) {
+// BuildMutant builds berth with a text replaced in one source file, whose path is from the test module.
+func BuildMutant(t testing.TB, file, text, replacement string) (program string) {
 	t.Helper()
 	path, err := filepath.Abs(file)
 	require.NoError(t, err)
 	source, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Equal(t, 1, strings.Count(string(source), text), "%s must have %q once", file, text)
-	changed := WriteFile(t, "changed.go", strings.Replace(string(source), text, "", 1))
+	changed := WriteFile(t, "changed.go", strings.Replace(string(source), text, replacement, 1))
 	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{path: changed}})
 	require.NoError(t, err)
 	program = filepath.Join(t.TempDir(), "berth")

@@ -12,7 +12,7 @@ const (
 	MaxSecretBytes   = 32 << 10
 	maxSecretsPerJob = 16
 	maxSecretUsers   = 1000
-	// EveryUser, among a secret's users, stands for all of them.
+	// EveryUser stands for all of them, among the users of a secret.
 	EveryUser = "*"
 )
 

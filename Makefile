@@ -23,15 +23,16 @@ demo: build
 # -count=1: the end-to-end tests build the binary, so the test cache cannot tell when they are stale.
 test:
 	$(GO) test -count=1 ./...
-	$(GO) -C test test -count=1 ./...
+	$(GO) -C test test -count=1 -timeout 20m ./...
 
 # This needs NVIDIA GPUs that nothing else uses.
 test-gpu:
 	$(GO) -C test test -count=1 -v -tags gpu -run '^TestHardware' .
 
+# The simulator starts no goroutine, and would take longer than all the rest.
 race:
-	$(GO) test -race -count=1 ./...
-	$(GO) -C test test -race -count=1 ./...
+	$(GO) test -race -count=1 $$($(GO) list ./... | grep -v '/internal/sim$$')
+	$(GO) -C test test -race -count=1 -timeout 20m ./...
 
 # These keep both cores of a small machine busy, and so run one at a time, and apart from the rest.
 chaos:

@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/internal/bus"
@@ -24,6 +28,11 @@ func serveNATS(ctx context.Context, file string, server *config.Server, flags co
 	if err != nil {
 		return err
 	}
+	store, err := lockStore(settings.StoreDir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = store.Close() }()
 	broker, err := bus.StartBroker(settings)
 	if err != nil {
 		return err
@@ -33,4 +42,22 @@ func serveNATS(ctx context.Context, file string, server *config.Server, flags co
 	settings.Log.Info().Str("address", broker.Address()).Str("directory", settings.StoreDir).Msg("the broker takes connections")
 	<-ctx.Done()
 	return nil
+}
+
+// lockStore keeps a second server from a store, which it would set about repairing while the first writes to it.
+func lockStore(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the broker's directory: %w", err)
+	}
+	store, err := os.Open(dir)
+	if err != nil {
+		return nil, fmt.Errorf("open the broker's directory: %w", err)
+	}
+	if err = unix.Flock(int(store.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		return store, nil
+	}
+	if _ = store.Close(); errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, fmt.Errorf("another NATS server is using %s: stop it, or give another --name or --data-dir", dir)
+	}
+	return nil, fmt.Errorf("lock %s: %w", dir, err)
 }

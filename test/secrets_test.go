@@ -199,6 +199,9 @@ func TestAMatcherWithoutTheKeyFailsTheTaskAndSaysWhy(t *testing.T) {
 	assert.Contains(t, reason.Message, "none of the matcher's secret_keys opens it")
 
 	matcher.Stop()
+	keyless := withKeys("[]")
+	keyless.AwaitOutput(`"secrets":["hf"]`)
+	keyless.Stop()
 	withKeys("[" + other + ", ${1}]")
 	assert.Equal(t, "hers", seenBy(t, c), "an older key still opens what it sealed")
 }

@@ -154,7 +154,8 @@ func (n *node) adopt(child *node) *node {
 func (p *yamlParser) alias(at position, name string) *node {
 	target := p.anchors[name]
 	if target == nil {
-		return p.refuse(at, "put quotes round text that starts with *", "no anchor &%s comes before this alias in its document", excerpt(name))
+		// The name is not quoted, since it may be a password that starts with a star.
+		return p.refuse(at, "put quotes round text that starts with *", "no anchor of this name comes before this alias in its document")
 	}
 	if p.failed {
 		return &node{shape: null, at: at}

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-scheduler/berth/internal/bus"
 	"github.com/berth-scheduler/berth/internal/cluster"
 	"github.com/berth-scheduler/berth/internal/vault"
+	"github.com/berth-scheduler/berth/pkg/model"
 )
 
 // roundProposals bounds what one round takes from the inbox, so that a backlog cannot delay heartbeats for long.
@@ -83,6 +84,7 @@ func standByThenLead(ctx context.Context, conn *bus.Conn, keys vault.Keys, gate 
 	if err == nil {
 		replica.Read(gate.Follow)
 		openGate()
+		replica.Read(func(s *cluster.State) { go checkKeys(ctx, conn, keys, s.Resources(model.KindSecret)) })
 		err = conn.Lead(ctx, "matcher", name, takeOver)
 	}
 	stopFollowing()

@@ -48,6 +48,25 @@ func openSecretDesk(ctx context.Context, conn *bus.Conn, keys vault.Keys) (d *se
 	return d, nil
 }
 
+// checkKeys names the secrets that this matcher could not give out, before any task depends on it.
+// It stops nothing, since those secrets can be applied again only while a matcher runs.
+func checkKeys(ctx context.Context, conn *bus.Conn, keys vault.Keys, secrets []model.Resource) {
+	values, err := vault.Open(ctx, conn, keys)
+	if err != nil {
+		return
+	}
+	var unreadable []string
+	for _, resource := range secrets {
+		secret := resource.(*model.Secret)
+		if _, err := values.Get(ctx, secret.Sealed.Entry); errors.Is(err, vault.ErrUnreadable) {
+			unreadable = append(unreadable, secret.Name)
+		}
+	}
+	if len(unreadable) > 0 {
+		conn.Log.Error().Strs("secrets", unreadable).Msg("secret_keys does not open these secrets, so their tasks will fail to start: add the key, or apply them again")
+	}
+}
+
 func (d *secretDesk) close() {
 	_ = d.subscription.Unsubscribe() // fails only when the connection is closed anyway
 }
@@ -77,6 +96,7 @@ func (d *secretDesk) serve(ctx context.Context, state *cluster.State, msg *nats.
 		case len(problems) > 0:
 			secrets = nodelink.Secrets{Failure: problems[0].Message}
 		case errors.Is(err, vault.ErrUnreadable):
+			d.conn.Log.Error().Err(err).Stringer("task", request.Task).Msg("a task cannot have its secrets")
 			secrets = nodelink.Secrets{Failure: err.Error()}
 		case err != nil:
 			d.conn.Log.Debug().Err(err).Msg("could not read a secret; its node will ask again")

@@ -77,6 +77,7 @@ func TestANodeEnrolsWithAJoinTokenAndCanBeRevoked(t *testing.T) {
 	secret := secretOf(t, second)
 	assert.False(t, stored(t, filepath.Join(d.Dir, "nats"), secret))
 	copied := mustDial(t, d, d.Brokers[0], "_node", secret)
+	earlier := d.Must("token", "join")
 	d.Must("token", "revoke", "--node", "b-0")
 	harness.Eventually(t, "the identity's connections are closed", copied.IsClosed)
 	requireExit(t, second, "has been revoked")
@@ -86,8 +87,13 @@ func TestANodeEnrolsWithAJoinTokenAndCanBeRevoked(t *testing.T) {
 	first.AwaitReady()
 
 	require.NoError(t, os.Remove(filepath.Join(second.DataDir, "identity.json")))
+	requireExit(t, joinWith(second, earlier).Start(), "older than the revocation")
 	joinWith(second, d.Must("token", "join")).Start().AwaitReady()
 	d.AwaitNode("b-0", model.NodeReady)
+	assert.Contains(t, d.Run("", "token", "revoke", "--node", "b-0").Stderr, "could enrol under another name")
+
+	twin := d.Run("", "serve", "nats", "--config", filepath.Join(d.Dir, "server.yaml"), "--listen", "127.0.0.1:0")
+	assert.Contains(t, twin.Stderr, "another NATS server is using")
 }
 
 func TestAManagedNodesIdentityEndsWhenItIsGivenBack(t *testing.T) {

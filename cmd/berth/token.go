@@ -66,7 +66,7 @@ func newTokenRevokeCommand() *cobra.Command {
 secret may stand for its id; it is not sent.
 
 A node whose identity is revoked is lost at once, with every other node of that
-identity, and needs a join token to come back.`,
+identity, and needs a new join token to come back.`,
 		Example: `  berth token revoke 3f2a9c0d41b7e865
   berth token revoke --node g5-0`,
 	}
@@ -95,10 +95,24 @@ identity, and needs a join token to come back.`,
 				ids[i] = cluster.CredentialID(cluster.SecretHash(id))
 			}
 		}
-		return changeEach(cmd, out, ids, func(id string) (model.Token, error) { return berth.RevokeToken(cmd.Context(), id) },
+		return changeEach(cmd, out, ids, func(id string) (model.Token, error) { return revokeToken(cmd, berth, id) },
 			func(t model.Token) string { return render.TokenName(t) + " is revoked" })
 	})
 	return cmd
+}
+
+func revokeToken(cmd *cobra.Command, berth *client.Client, id string) (model.Token, error) {
+	revoked, err := berth.RevokeToken(cmd.Context(), id)
+	if err != nil || revoked.Kind != model.NodeToken {
+		return revoked, err
+	}
+	active, _ := berth.Tokens(cmd.Context(), client.TokenFilter{Kind: model.JoinToken}) // the revocation stands without the advice
+	for _, join := range active {
+		if join.ID == revoked.CreatedBy && len(join.Nodes) == 0 {
+			notef(cmd, "That machine has a join token with which it could enrol under another name. To keep it out: berth token revoke %s", join.ID)
+		}
+	}
+	return revoked, nil
 }
 
 func newWhoamiCommand() *cobra.Command {

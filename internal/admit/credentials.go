@@ -111,6 +111,11 @@ func enrolment(access *cluster.Access, now cluster.Time, joinToken string, c *cl
 			return nil, cluster.Refuse(cluster.InUse, "nodes", "if that machine is gone: berth token revoke "+other.ID, "node %s has enrolled already", node)
 		}
 	}
+	for _, old := range access.Credentials() {
+		if old.Kind == model.NodeToken && old.Revoked > join.Created && slices.ContainsFunc(old.Nodes, func(node string) bool { return slices.Contains(c.Nodes, node) }) {
+			return nil, cluster.Refuse(cluster.Forbidden, "nodes", "berth token join makes a new one", "the join token is older than the revocation of this node's identity, %s", old.ID)
+		}
+	}
 	c.Creator = join.ID
 	return c, nil
 }

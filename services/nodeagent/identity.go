@@ -161,7 +161,7 @@ func (a *agent) writeIdentity(own *identity) error {
 func (a *agent) watchIdentity(ctx context.Context, own *identity, refused <-chan struct{}) error {
 	api := a.api(own.Secret)
 	defer api.HTTP.CloseIdleConnections()
-	again := fmt.Sprintf("to enrol again, delete %s and start the agent with a join token", a.identityPath())
+	again := fmt.Sprintf("to enrol again, delete %s and start the agent with a new join token", a.identityPath())
 	for {
 		select {
 		case <-ctx.Done():

@@ -9,11 +9,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-scheduler/berth/pkg/client"
+	"github.com/berth-scheduler/berth/pkg/events"
+	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/test/internal/harness"
 )
 
@@ -110,4 +114,21 @@ func TestARequestBeyondASizeLimitIsRefusedAndOneAtItIsTaken(t *testing.T) {
 	assert.Equal(t, http.StatusCreated, submit(withEnv(127<<10)))
 	assert.Equal(t, http.StatusCreated, submit(job, "Idempotency-Key", strings.Repeat("k", 256), "X-Padding", strings.Repeat("x", 60<<10)))
 	assert.NotNil(t, submitEvent(t, conn, nil, "b", padded(mebibyte-1<<10)).Job)
+}
+
+func TestEventsAreServedWhenSubscribersHaveTakenEveryConsumer(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, uniformFleet("n", 1, 1))
+	c.Await(c.Submit("--", "true"), model.Succeeded)
+	js, err := jetstream.New(c.Outsider())
+	require.NoError(t, err)
+	for err == nil {
+		_, err = js.CreateConsumer(t.Context(), events.AuditStream, jetstream.ConsumerConfig{MemoryStorage: true, InactiveThreshold: time.Hour})
+	}
+	require.ErrorIs(t, err, jetstream.ErrMaximumConsumersLimit)
+	assert.Contains(t, c.Must("events", "-o", "json"), events.JobSucceeded)
+	following := c.Background("events", "--follow", "-o", "json")
+	following.AwaitOutput(events.JobSucceeded)
+	c.Submit("--", "false")
+	following.AwaitOutput(events.JobFailed)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -68,11 +69,11 @@ func (s *server) listEvents(ctx context.Context, in *eventsInput) (*huma.StreamR
 				return err
 			}
 		}
-		return scan(ctx, audit, within, func(sequence uint64, msg jetstream.Msg) error {
-			if subject != "" && !isAbout(msg.Data(), subject) {
+		each := func(sequence uint64, event []byte) error {
+			if within.after = sequence; subject != "" && !isAbout(event, subject) {
 				return nil
 			}
-			line, err := eventLine(sequence, msg.Data())
+			line, err := eventLine(sequence, event)
 			if err == nil {
 				err = out.write(line)
 			}
@@ -80,7 +81,13 @@ func (s *server) listEvents(ctx context.Context, in *eventsInput) (*huma.StreamR
 				err = out.flush()
 			}
 			return err
-		})
+		}
+		err := scan(ctx, audit, within, func(sequence uint64, msg jetstream.Msg) error { return each(sequence, msg.Data()) })
+		if errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
+			s.Log.Warn().Msg("subscribers have taken all the consumers of " + events.AuditStream + "; reading it slowly without one")
+			return crawl(ctx, audit, within, each)
+		}
+		return err
 	})
 }
 

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -72,4 +73,30 @@ func scan(ctx context.Context, stream jetstream.Stream, within span, each func(s
 			return nil
 		}
 	}
+}
+
+// crawl is scan without a consumer. It asks for each message, and at the stream's end asks again after a pause.
+func crawl(ctx context.Context, stream jetstream.Stream, within span, each func(sequence uint64, data []byte) error) error {
+	const pause = 250 * time.Millisecond
+	for within.after < within.through {
+		msg, err := stream.GetMsg(ctx, within.after+1, jetstream.WithGetMsgSubject(">"))
+		switch atEnd := errors.Is(err, jetstream.ErrMsgNotFound); {
+		case atEnd && within.through == endless:
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(pause):
+			}
+		case atEnd || err == nil && msg.Sequence > within.through:
+			return nil
+		case err != nil:
+			return fmt.Errorf("read %s: %w", stream.CachedInfo().Config.Name, err)
+		default:
+			if err := each(msg.Sequence, msg.Data); err != nil {
+				return err
+			}
+			within.after = msg.Sequence
+		}
+	}
+	return nil
 }

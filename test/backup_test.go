@@ -92,7 +92,7 @@ func TestAgentsOutliveTheLossOfThreeServers(t *testing.T) {
 	late := d.Submit(slices.Concat([]string{"--depends-on", ended}, holding("await finish"))...)
 	d.Await(kept, model.Running)
 	d.Await(ended, model.Running)
-	d.Must("backup", "--config", config, file)
+	d.Must("backup", file)
 	d.Refused("the broker is not empty", "restore", "--config", config, file)
 	forgotten := d.Submit(holding("await never")...)
 	work.Touch("backup")

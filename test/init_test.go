@@ -63,7 +63,7 @@ func TestInitWritesFilesThatCanBeMovedAndReplacesNone(t *testing.T) {
 		require.NoError(t, os.Remove(filepath.Join(dir, name)))
 		delete(written, name)
 	}
-	result = harness.Run(t, nil, "", "init", "--dir", dir)
+	result = harness.Run(t, nil, "", "init", dir)
 	assert.Equal(t, 1, result.Status)
 	assert.Contains(t, result.Stderr, "nothing was written")
 	assert.Equal(t, written, contentsOf(t, dir))

@@ -16,7 +16,9 @@ import (
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/cmd/berth/internal/dev"
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
+	"github.com/berth-scheduler/berth/cmd/berth/internal/setup"
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/pkg/client"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -27,14 +29,18 @@ func newBackupCommand() *cobra.Command {
 finished jobs and the tails of their output, audit and selection events, and secrets.
 
 Secrets stay encrypted, and their keys are not in the file. Jobs' environments are in
-it in the clear. A file of that name is replaced only once the new one is whole.`,
+it in the clear. A file of that name is replaced only once the new one is whole.
+
+With neither flag, it takes the server.yaml that is beside your context file.`,
 		Example: `  berth backup --config server.yaml monday.backup
   berth backup --data-dir ./cluster - | ssh vault 'cat > monday.backup'`,
 		Args: arguments(1, 1),
 	}
 	source, out := addStoreFlags(cmd), addOutputFlag(cmd)
-	cmd.MarkFlagsOneRequired("config", "data-dir")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := source.defaultToContext(); err != nil {
+			return err
+		}
 		var summary backup.Summary
 		write := func(file io.Writer) error {
 			use := func(internal, public bus.Target) error {
@@ -71,6 +77,22 @@ func addStoreFlags(cmd *cobra.Command) *storeFlags {
 	cmd.Flags().StringVar(&f.dataDir, "data-dir", "", "the data directory of a berth dev, in place of --config")
 	cmd.MarkFlagsMutuallyExclusive("config", "data-dir")
 	return f
+}
+
+// defaultToContext suits berth dev, and the directory that berth init wrote.
+func (f *storeFlags) defaultToContext() error {
+	if f.config != "" || f.dataDir != "" {
+		return nil
+	}
+	dir := client.DefaultDataDir()
+	if path := os.Getenv("BERTH_CONTEXT"); path != "" {
+		dir = filepath.Dir(path)
+	}
+	f.config = filepath.Join(dir, setup.ServerFile)
+	if _, err := os.Stat(f.config); err != nil {
+		return usagef("a backup needs the broker's own passwords, and there is no %s: give --config, or the --data-dir of a berth dev", f.config)
+	}
+	return nil
 }
 
 func (f *storeFlags) useConfig(cmd *cobra.Command, use func(internal, public bus.Target) error) error {

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
+	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/cmd/berth/internal/setup"
 )
 
 func newInitCommand() *cobra.Command {
 	var layout setup.Layout
 	cmd := &cobra.Command{
-		Use:   "init",
+		Use:   "init [DIR]",
 		Short: "Write the certificates, credentials and configs of a new cluster",
 		Long: `Write a CA, certificates, server.yaml, agent.yaml and an admin's context.json into a
 directory. Nothing is started, and no file is replaced.
@@ -23,7 +24,7 @@ directory. Nothing is started, and no file is replaced.
 Name each host as the others will reach it. With no flags the cluster is for this machine alone.`,
 		Example: `  berth init --dir ./cluster --nats a.internal,b.internal,c.internal --api a.internal,b.internal
   berth init --dir ./cluster --own-nats --nats nats.internal:4222 --replicas 3 --api berth.internal`,
-		Args: arguments(0, 0),
+		Args: arguments(0, 1),
 	}
 	dir := cmd.PersistentFlags().String("dir", "berth-cluster", "the directory of the cluster's files")
 	flags := cmd.Flags()
@@ -37,7 +38,13 @@ Name each host as the others will reach it. With no flags the cluster is for thi
 	flags.StringVar(&layout.BrokerDataDir, "broker-data-dir", "nats", "where the NATS servers keep the streams, relative to server.yaml")
 	flags.StringVar(&layout.Admin, "admin", "admin", "the first user's name")
 	allowed := flags.StringSlice("allow", nil, "what tasks may have besides a container under their user's uid: root, processes, host_mounts, privileged")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	out := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && cmd.Flags().Changed("dir") {
+			return usagef("give the directory once, as an argument or as --dir")
+		} else if len(args) > 0 {
+			*dir = args[0]
+		}
 		switches := map[string]*bool{
 			"root": &layout.Allow.Root, "processes": &layout.Allow.Processes, "host_mounts": &layout.Allow.HostMounts, "privileged": &layout.Allow.Privileged,
 		}
@@ -48,10 +55,15 @@ Name each host as the others will reach it. With no flags the cluster is for thi
 			*switches[name] = true
 		}
 		server, err := setup.Write(*dir, layout)
-		if err == nil {
-			_, err = fmt.Fprint(cmd.OutOrStdout(), nextSteps(*dir, server))
+		if err != nil {
+			return err
 		}
-		return err
+		if out.json() {
+			return render.JSON(cmd.OutOrStdout(), map[string]string{
+				"dir": *dir, "server": filepath.Join(*dir, setup.ServerFile), "agent": filepath.Join(*dir, setup.AgentFile), "context": filepath.Join(*dir, setup.ContextFile),
+			})
+		}
+		return printText(cmd, nextSteps(*dir, server))
 	}
 	cmd.AddCommand(newCertificateCommand(dir))
 	return cmd

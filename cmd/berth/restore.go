@@ -35,8 +35,10 @@ What happened after the backup is lost, including the revocation of tokens.`,
 	check := cmd.Flags().Bool("check", false, "only check the file, and say what it holds")
 	cmd.Flags().IntVar(&options.SkipJobs, "skip-jobs", 1_000_000, "how many job ids to pass over, so that none given out since the backup is given again")
 	cmd.Flags().BoolVar(&options.NodesLost, "nodes-lost", false, "the nodes are gone too: give them up at once, and queue their jobs again")
-	cmd.MarkFlagsOneRequired("config", "data-dir", "check")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if target.config == "" && target.dataDir == "" && !*check {
+			return usagef("say where to restore it: give a cluster's --config, or a new --data-dir for berth dev")
+		}
 		if options.SkipJobs < 0 || options.SkipJobs > mostSkippedJobs {
 			return usagef("--skip-jobs: %d is not from 0 to %d", options.SkipJobs, mostSkippedJobs)
 		}

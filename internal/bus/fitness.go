@@ -181,7 +181,7 @@ func checkAccount(answer serverAnswer[accountReport], account string, imports []
 		missing = slices.DeleteFunc(missing, func(name string) bool { return !found.Invalid && name == importName(found.Subject, found.Account) })
 	}
 	if len(missing) > 0 {
-		return unfit("on the server %s, the account %s does not import %s: %s, which must be for the same number of replicas",
+		return unfit("on the server %s, the account %s does not import %s: check that replicas is the same in the broker's config and here; a NATS server of your own must %s",
 			answer.Server.Name, account, strings.Join(missing, ", "), includeAdvice)
 	}
 	return nil

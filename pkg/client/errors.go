@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -78,6 +79,9 @@ func errorOf(response *http.Response) error {
 	failure := &Error{}
 	if json.Unmarshal(body, failure) != nil || failure.Detail == "" {
 		failure = &Error{Detail: fmt.Sprintf("%s answered %s, and not as Berth does", response.Request.URL.Host, response.Status)}
+		if bytes.Contains(body, []byte("HTTPS server")) {
+			failure.Detail = response.Request.URL.Host + " speaks TLS: start its URL with https://"
+		}
 	}
 	failure.Status = response.StatusCode
 	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31); err == nil {

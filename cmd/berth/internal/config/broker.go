@@ -56,7 +56,7 @@ func (b *Broker) validate(replicas int) model.Problems {
 	taken := map[string]bool{}
 	claim := func(field, value string) {
 		if taken[value] {
-			ps.Add(field, "give each server its own", "%s is used twice", value)
+			ps.Add(field, "give each server its own; each also has a route port, which is the next port unless --route-port names another", "%s is used twice", value)
 		}
 		taken[value] = true
 	}

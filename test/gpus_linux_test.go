@@ -28,6 +28,13 @@ func TestRealCardsGoToTasksByUUID(t *testing.T) {
 	gpus := job.Attempts[0].Tasks[0].GPUs
 	assert.Equal(t, fmt.Sprintf("[%s,%s]", standin.UUID(gpus[0]), standin.UUID(gpus[1])), g.Must("logs", job.ID))
 	assert.Equal(t, "[]", g.Must("logs", g.Await(g.submit(show), model.Succeeded).ID))
+
+	// A task that has had to wait for its secrets is given its cards in the same way.
+	g.MustApply("{kind: Secret, name: hf, value: hers}")
+	for _, gpus := range []string{"1", "0.5"} {
+		job = g.Await(g.submit(show+"$TOKEN", "--gpus", gpus, "--secret", "TOKEN=hf"), model.Succeeded)
+		assert.Equal(t, fmt.Sprintf("[%s]hers", standin.UUID(job.Attempts[0].Tasks[0].GPUs[0])), g.Must("logs", job.ID))
+	}
 }
 
 func TestOnlyANodeWithoutAFleetLoadsNVML(t *testing.T) {

@@ -131,6 +131,10 @@ func TestASecretIsForItsOwnerAndTheUsersThatItLists(t *testing.T) {
 	alice.MustApply("{kind: Secret, name: hf, users: [bob]}")
 	assert.Equal(t, "hers", seenBy(t, bob))
 
+	copies := harness.NewWorkdir(t)
+	bob.MustApply(fmt.Sprintf("{kind: Service, name: s, command: [sh, -c, 'echo $TOKEN >seen; exec sleep 999'], workdir: %q, secrets: {TOKEN: hf}}", copies.Path))
+	assert.Equal(t, "hers", copies.Await("seen"))
+
 	// What is withdrawn while a job waits does not reach it.
 	work := harness.NewWorkdir(t)
 	first := bob.Submit(work.Args("await go")...)

@@ -6,6 +6,8 @@ BENCHTIME ?= 5s
 # SEEDS is how many seeds of the fault simulation soak runs, from FIRST_SEED on.
 SEEDS ?= 10000
 FIRST_SEED ?= 1
+# RACE_TESTS picks, by name, the tests of the built binary that race runs.
+RACE_TESTS ?= .
 comma := ,
 
 .PHONY: build demo test test-gpu race chaos soak lint bench
@@ -21,8 +23,9 @@ demo: build
 	bin/berth demo
 
 # -count=1: the end-to-end tests build the binary, so the test cache cannot tell when they are stale.
+# -p 4: several packages' tests mostly wait.
 test:
-	$(GO) test -count=1 ./...
+	$(GO) test -count=1 -p 4 ./...
 	$(GO) -C test test -count=1 -timeout 20m ./...
 
 # This needs NVIDIA GPUs that nothing else uses.
@@ -31,8 +34,8 @@ test-gpu:
 
 # The simulator starts no goroutine, and would take longer than all the rest.
 race:
-	$(GO) test -race -count=1 $$($(GO) list ./... | grep -v '/internal/sim$$')
-	$(GO) -C test test -race -count=1 -timeout 20m ./...
+	$(GO) test -race -count=1 -p 4 $$($(GO) list ./... | grep -v '/internal/sim$$')
+	$(GO) -C test test -race -count=1 -timeout 20m -run '$(RACE_TESTS)' ./...
 
 # These keep both cores of a small machine busy, and so run one at a time, and apart from the rest.
 chaos:

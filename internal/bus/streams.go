@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,13 +126,9 @@ func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error 
 
 // LastSequence asks the stream's leader for the sequence of its newest message.
 func (c *Conn) LastSequence(ctx context.Context, stream string) (uint64, error) {
-	var s jetstream.Stream
-	err := c.rideOut(ctx, func(ctx context.Context) (err error) {
-		s, err = c.askLeader(ctx, stream)
-		return err
-	})
-	if err != nil {
-		return 0, fmt.Errorf("look up the stream %s: %w", stream, err)
+	s, err := c.lookUp(ctx, stream)
+	if s == nil {
+		return 0, cmp.Or(err, fmt.Errorf("look up the stream %s: %w", stream, jetstream.ErrStreamNotFound))
 	}
 	return s.CachedInfo().State.LastSeq, nil
 }

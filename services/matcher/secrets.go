@@ -51,6 +51,9 @@ func openSecretDesk(ctx context.Context, conn *bus.Conn, keys vault.Keys) (d *se
 // checkKeys names the secrets that this matcher could not give out, before any task depends on it.
 // It stops nothing, since those secrets can be applied again only while a matcher runs.
 func checkKeys(ctx context.Context, conn *bus.Conn, keys vault.Keys, secrets []model.Resource) {
+	if len(secrets) == 0 {
+		return
+	}
 	values, err := vault.Open(ctx, conn, keys)
 	if err != nil {
 		return

@@ -18,6 +18,7 @@ import (
 	"github.com/berth-scheduler/berth/cmd/berth/internal/render"
 	"github.com/berth-scheduler/berth/cmd/berth/internal/setup"
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/pkg/client"
 )
 
@@ -132,21 +133,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("create %s: %w", path, errors.Unwrap(err))
 	}
-	if err = write(draft); err == nil {
-		err = draft.Sync()
-	}
-	if err = errors.Join(err, draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(draft.Name())
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.ReplaceFrom(draft, path, write)
 }
 
 func printSummary(cmd *cobra.Command, out *output, verb string, s backup.Summary) error {

@@ -7,10 +7,10 @@ import (
 	"os"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sys/unix"
 
 	"github.com/berth-scheduler/berth/cmd/berth/internal/config"
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
@@ -49,15 +49,11 @@ func lockStore(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the broker's directory: %w", err)
 	}
-	store, err := os.Open(dir)
-	if err != nil {
+	store, err := disk.Lock(dir, os.O_RDONLY)
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("another NATS server is using %s: stop it, or give another --name or --data-dir", dir)
+	} else if err != nil {
 		return nil, fmt.Errorf("open the broker's directory: %w", err)
 	}
-	if err = unix.Flock(int(store.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-		return store, nil
-	}
-	if _ = store.Close(); errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fmt.Errorf("another NATS server is using %s: stop it, or give another --name or --data-dir", dir)
-	}
-	return nil, fmt.Errorf("lock %s: %w", dir, err)
+	return store, nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/internal/sealed"
@@ -62,7 +63,7 @@ func run(parent context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	defer runner.Unlock(lock)
+	defer disk.Unlock(lock)
 	if err := dirFormat.MarkDirectory(dataDir); err != nil {
 		return err
 	}
@@ -140,9 +141,9 @@ func lockDataDir(given string) (dir string, lock *os.File, err error) {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
 	if err == nil {
-		lock, err = runner.Lock(filepath.Join(dir, "agent.lock"), os.O_CREATE)
+		lock, err = disk.Lock(filepath.Join(dir, "agent.lock"), os.O_RDWR|os.O_CREATE)
 	}
-	if errors.Is(err, runner.ErrLocked) {
+	if errors.Is(err, disk.ErrLocked) {
 		return "", nil, fmt.Errorf("another agent is using the data directory %s", given)
 	} else if err != nil {
 		return "", nil, fmt.Errorf("open the agent's data directory: %w", err)
@@ -156,7 +157,7 @@ func loadID(path string) (string, error) {
 		return id, err
 	}
 	id := rand.Text()
-	return id, runner.ReplaceFile(path, []byte(id+"\n"))
+	return id, disk.Replace(path, []byte(id+"\n"))
 }
 
 // serve connects the nodes to the broker until ctx ends.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
+	"github.com/berth-scheduler/berth/internal/disk"
 )
 
 func TestTheDataDirectoryOfFormat1StillOpens(t *testing.T) {
@@ -18,7 +18,7 @@ func TestTheDataDirectoryOfFormat1StillOpens(t *testing.T) {
 	require.NoError(t, os.CopyFS(given, os.DirFS("testdata/v1")))
 	dir, lock, err := lockDataDir(given)
 	require.NoError(t, err)
-	defer runner.Unlock(lock)
+	defer disk.Unlock(lock)
 	id, err := loadID(filepath.Join(dir, "agent.id"))
 	require.NoError(t, err)
 	assert.Equal(t, "GOLDENAGENT", id)

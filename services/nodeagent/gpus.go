@@ -13,11 +13,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/internal/nodelink"
 	"github.com/berth-scheduler/berth/pkg/model"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/gpu"
 	"github.com/berth-scheduler/berth/services/nodeagent/internal/mps"
-	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
 const (
@@ -188,7 +188,7 @@ func (h *gpuHost) save() {
 		return
 	}
 	if err == nil {
-		err = runner.ReplaceFile(filepath.Join(h.n.agent.dataDir, inventoryFile), data)
+		err = disk.Replace(filepath.Join(h.n.agent.dataDir, inventoryFile), data)
 	}
 	if err != nil {
 		h.n.log.Error().Err(err).Msg("cannot record the GPUs and their faults")

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/internal/health"
 	"github.com/berth-scheduler/berth/pkg/client"
 	"github.com/berth-scheduler/berth/pkg/model"
-	"github.com/berth-scheduler/berth/services/nodeagent/internal/runner"
 )
 
 const (
@@ -149,7 +149,7 @@ func (a *agent) readIdentity() (*identity, error) {
 func (a *agent) writeIdentity(own *identity) error {
 	data, err := json.Marshal(own)
 	if err == nil {
-		err = runner.ReplaceFile(a.identityPath(), append(data, '\n'))
+		err = disk.Replace(a.identityPath(), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("keep the agent's identity: %w", err)

@@ -11,9 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/berth-scheduler/berth/internal/bus"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/internal/sealed"
 	"github.com/berth-scheduler/berth/internal/vault"
 )
@@ -65,15 +64,10 @@ func openDataDir(path string) (*dataDir, error) {
 	if err := dirFormat.CheckDirectory(path); err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(filepath.Join(path, lockFile), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("lock the data directory: %w", err)
-	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = lock.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("%w %s: stop it, or choose another --data-dir", errInUse, path)
-		}
+	lock, err := disk.Lock(filepath.Join(path, lockFile), os.O_CREATE|os.O_RDWR)
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("%w %s: stop it, or choose another --data-dir", errInUse, path)
+	} else if err != nil {
 		return nil, fmt.Errorf("lock the data directory: %w", err)
 	}
 	d := &dataDir{path: path, lock: lock}
@@ -120,7 +114,7 @@ func (d *dataDir) secretKeys() (vault.Keys, error) {
 	data, err := os.ReadFile(d.join(keysFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		key := vault.NewKey()
-		return vault.Keys{key}, d.write(keysFile, nil, func(any) ([]byte, error) { return []byte(key + "\n"), nil })
+		return vault.Keys{key}, disk.Replace(d.join(keysFile), []byte(key+"\n"))
 	}
 	keys := vault.Keys(strings.Fields(string(data)))
 	for _, key := range keys {
@@ -138,15 +132,7 @@ func (d *dataDir) write(name string, value any, marshal func(any) ([]byte, error
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", name, err)
 	}
-	file, err := os.OpenFile(d.join(name+".new"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-	if err == nil {
-		_, err = file.Write(data)
-		err = errors.Join(err, file.Sync(), file.Close())
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), d.join(name))
-	}
-	if err != nil {
+	if err := disk.Replace(d.join(name), data); err != nil {
 		return fmt.Errorf("write %s: %w", name, err)
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -58,14 +59,14 @@ func (c *Client) Open(ctx context.Context, listener Listener) error {
 	if err := os.MkdirAll(c.path(""), 0o700); err != nil {
 		return err
 	}
-	lock, err := Lock(c.path(lockFile), os.O_CREATE)
+	lock, err := disk.Lock(c.path(lockFile), os.O_RDWR|os.O_CREATE)
 	if err == nil {
 		_, err = os.Stat(c.path(journalFile))
-		if Unlock(lock); errors.Is(err, fs.ErrNotExist) {
+		if disk.Unlock(lock); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 	}
-	if err != nil && !errors.Is(err, ErrLocked) {
+	if err != nil && !errors.Is(err, disk.ErrLocked) {
 		return err
 	}
 	return c.connect(ctx)
@@ -213,13 +214,13 @@ func (c *Client) attach(ctx context.Context) error {
 
 // dial connects to the supervisor, and starts one if its lock is free.
 func (c *Client) dial() (net.Conn, error) {
-	lock, err := Lock(c.path(lockFile), 0)
+	lock, err := disk.Lock(c.path(lockFile), os.O_RDWR)
 	switch {
 	case err == nil:
 		defer func() { _ = lock.Close() }()
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: the data directory %s has been removed", errHopeless, c.dataDir)
-	case !errors.Is(err, ErrLocked):
+	case !errors.Is(err, disk.ErrLocked):
 		return nil, err
 	}
 	dir, err := os.Open(c.path(""))

@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/berth-scheduler/berth/internal/cluster"
+	"github.com/berth-scheduler/berth/internal/disk"
 	"github.com/berth-scheduler/berth/pkg/model"
 )
 
@@ -159,7 +160,7 @@ func (j *journal) rewrite() error {
 		_ = j.file.Close()
 	}
 	if err == nil {
-		err = ReplaceFile(j.path, content.Bytes())
+		err = disk.Replace(j.path, content.Bytes())
 	}
 	if err == nil {
 		j.file, err = os.OpenFile(j.path, os.O_WRONLY|os.O_APPEND, 0)

@@ -81,7 +81,13 @@ func (s *stage) faults() []fault {
 		return func() *harness.Member { return s.Leader(among) }
 	}
 	the := func(m *harness.Member) func() *harness.Member { return func() *harness.Member { return m } }
-	lost := func(node string) func() { return func() { s.AwaitNode(node, model.NodeLost) } }
+	// An agent's two nodes were last heard at different times, so their leases need not end together.
+	lost := func(zone string) func() {
+		return func() {
+			s.AwaitNode(zone+"-0", model.NodeLost)
+			s.AwaitNode(zone+"-1", model.NodeLost)
+		}
+	}
 	// The client stays with the intake that last answered, so the first two faults each hit the one in use.
 	return []fault{
 		{"kill", s.kill, the(s.Intakes[0]), nil},
@@ -92,12 +98,12 @@ func (s *stage) faults() []fault {
 		{"kill", s.kill, s.logLeader, nil},
 		{"freeze", s.freeze, leader(s.Matchers), nil},
 		{"kill", s.kill, leader(s.Placers), nil},
-		{"cut off", s.cut, the(s.Agents[1]), lost("b-0")},
+		{"cut off", s.cut, the(s.Agents[1]), lost("b")},
 		{"kill", s.kill, leader(s.Ledgers), nil},
 		{"cut off", s.cut, leader(s.Matchers), nil},
 		{"freeze", s.freeze, s.logLeader, nil},
 		{"freeze", s.freeze, leader(s.Placers), nil},
-		{"freeze", s.freeze, the(s.Agents[2]), lost("c-0")},
+		{"freeze", s.freeze, the(s.Agents[2]), lost("c")},
 		{"cut off", s.cut, leader(s.Ledgers), nil},
 		{"delay", s.delay, leader(s.Matchers), nil},
 	}
